@@ -1,7 +1,5 @@
-export { canonical } from "./decode/key.js";
 export { curatedPath, failedPath, type LakePath, loadPath, rawPath } from "./lake/paths.js";
-export { Directory, type Mapping, type MappingStatus, type Registration } from "./registry/directory.js";
-export type { MappedTenant } from "./registry/mapped-tenant.js";
+export type { MappedTenant } from "./model/mapped-tenant.js";
 export {
   type AmbiguousMapping,
   findStore,
@@ -19,4 +17,6 @@ export {
   type StoreFound,
   type Unresolved,
   type UnusableWarehouse,
-} from "./route/resolve.js";
+} from "./ownership/resolve.js";
+export { Directory, type Mapping, type MappingStatus, type Registration } from "./registry/directory.js";
+export { canonical } from "./values/key.js";

@@ -1,5 +1,5 @@
+import { messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import { messageOf } from "../errors.js";
 import { probeLake } from "../lake/open.js";
 import { within } from "./deadline.js";
 import { lookAtState } from "./look.js";

@@ -1,4 +1,4 @@
-import { FatalError } from "../errors.js";
+import { FatalError } from "../base/errors.js";
 
 /** Gives up on `work`, which may then still hold a socket open. */
 export function within<T>(seconds: number, setting: string, work: Promise<T>): Promise<T> {

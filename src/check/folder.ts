@@ -1,6 +1,6 @@
 import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { FatalError, messageOf } from "../errors.js";
+import { FatalError, messageOf } from "../base/errors.js";
 
 /** Throws unless the folder could be written, or made. Touches nothing. */
 export function requireWritable(folder: string, setting: string): void {

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { pathToFileURL } from "node:url";
+import { codeOf, FatalError, messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import { codeOf, FatalError, messageOf } from "../errors.js";
 import { migrate } from "../state/migrations.js";
 import { stateFile } from "../state/open.js";
 import type { State } from "../state/sql.js";

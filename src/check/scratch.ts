@@ -1,9 +1,9 @@
 import type { Config } from "../config/config.js";
-import type { Control } from "../control/control.js";
-import { importMappings } from "../control/mappings.js";
-import { importTenants } from "../control/tenants.js";
+import { MappedTenant } from "../model/mapped-tenant.js";
+import type { Control } from "../operations/control.js";
+import { importMappings } from "../operations/mappings.js";
+import { importTenants } from "../operations/tenants.js";
 import { readMappingsCsv, readTenantsCsv } from "../registry/csv.js";
-import { MappedTenant } from "../registry/mapped-tenant.js";
 import { nextRevision } from "../state/meta.js";
 import { readMappings, readRegistrations, reviseMappings, reviseRegistrations } from "../state/registries.js";
 import type { State } from "../state/sql.js";

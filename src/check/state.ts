@@ -1,10 +1,11 @@
 import { existsSync, readFileSync } from "node:fs";
+import { FatalError } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import { FatalError } from "../errors.js";
 import { openLake } from "../lake/open.js";
+import { STATE_SCHEMA } from "../model/state-schema.js";
 import type { Registration } from "../registry/directory.js";
 import { BehindMark, Comparison, isBehind } from "../restore/mark.js";
-import { checkSetup } from "../route/setup.js";
+import { checkSetup } from "../router/setup.js";
 import { folderIdFile, storesLocally } from "../run/data-folder.js";
 import { readMeta } from "../state/meta.js";
 import { stateFile } from "../state/open.js";
@@ -46,7 +47,7 @@ export async function probeMark(config: Config, { state }: Look): Promise<string
 }
 
 async function probeServer(sql: Sql): Promise<void> {
-  const { checkEncoding, STATE_SCHEMA } = await import("../state/postgres.js");
+  const { checkEncoding } = await import("../state/postgres.js");
   await checkEncoding(sql);
   const facts = await one<{ path: string; read_only: string; may_create: boolean }>(
     sql,

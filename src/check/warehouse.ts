@@ -1,6 +1,6 @@
+import { codeOf, FatalError, messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
 import type { ServerConfig, WarehouseConfig } from "../config/warehouses.js";
-import { codeOf, FatalError, messageOf } from "../errors.js";
 import type { Connection } from "../warehouse/server/connection.js";
 import { connectionAdvice } from "./advice.js";
 import { requireWritable } from "./folder.js";

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { positiveInteger, reporting, withControl } from "./context.js";
 import { type Flags, list, plural, report, WHEN_CARRIED_OUT } from "./output.js";
 
-const batches = (): Promise<typeof import("../control/batches.js")> => import("../control/batches.js");
+const batches = (): Promise<typeof import("../operations/batches.js")> => import("../operations/batches.js");
 
 interface BatchFlags extends Flags {
   readonly tenant?: string;

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
+import { UsageError } from "../base/errors.js";
 import type { SampleOptions, SampleReport } from "../check/sample.js";
-import { UsageError } from "../errors.js";
 import { configOf, positiveInteger, reporting } from "./context.js";
 import { type Flags, plural, print, printTable, report, toJson } from "./output.js";
 

@@ -1,8 +1,8 @@
 import { userInfo } from "node:os";
 import { type Command, InvalidArgumentError } from "commander";
 import type { Config } from "../config/config.js";
-import type { Control } from "../control/control.js";
-import type { Destinations } from "../load/destinations.js";
+import type { Destinations } from "../delivery/destinations.js";
+import type { Control } from "../operations/control.js";
 import { printable } from "./output.js";
 
 // Commands import what they need when they run, so that each starts quickly.
@@ -43,7 +43,7 @@ export function withRegistries<T>(command: Command, work: (control: Control) => 
       return await work(control);
     } finally {
       if ((await readMeta(control.state)).revision !== before.revision) {
-        const warning = await (await import("../control/mark.js")).markChange(control);
+        const warning = await (await import("../operations/mark.js")).markChange(control);
         if (warning !== null) process.stderr.write(`Warning: ${printable(warning)}\n`);
       }
     }
@@ -54,7 +54,10 @@ export async function withDestinations<T>(
   { config }: Control,
   work: (destinations: Destinations) => Promise<T>,
 ): Promise<T> {
-  const [{ Destinations }, { createLog }] = await Promise.all([import("../load/destinations.js"), import("../log.js")]);
+  const [{ Destinations }, { createLog }] = await Promise.all([
+    import("../delivery/destinations.js"),
+    import("../base/log.js"),
+  ]);
   const destinations = await Destinations.open(config, createLog("warn"));
   return work(destinations).finally(() => destinations.close());
 }

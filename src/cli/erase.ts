@@ -1,7 +1,7 @@
 import { tmpdir } from "node:os";
-import type { Control } from "../control/control.js";
-import type { ErasurePlan, Receipt } from "../control/erase.js";
-import { FatalError } from "../errors.js";
+import { FatalError } from "../base/errors.js";
+import type { Control } from "../operations/control.js";
+import type { ErasurePlan, Receipt } from "../operations/erase.js";
 import type { NotErased } from "../state/chores.js";
 import { stopSignal, withDestinations } from "./context.js";
 import { describeDatabase, type Flags, plural, report } from "./output.js";
@@ -55,7 +55,7 @@ export async function erase(
   tenant: string,
   flags: Flags & { readonly yes?: boolean },
 ): Promise<void> {
-  const { planErasure, readErasure, repeatErasure, startErasure } = await import("../control/erase.js");
+  const { planErasure, readErasure, repeatErasure, startErasure } = await import("../operations/erase.js");
   let erasure = await readErasure(control, tenant);
   if (erasure.stage === "not_started") {
     const plan = await withDestinations(control, ({ lake }) => planErasure(control, lake, tenant));

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Explanation } from "../control/explain.js";
+import type { Explanation } from "../operations/explain.js";
 import { reporting, withControl } from "./context.js";
 import { type Flags, report } from "./output.js";
 
@@ -20,7 +20,7 @@ export function addExplainCommand(program: Command): void {
     .option("--account <id>", "only this account")
     .action(async (table: string, key: string[], flags: ExplainFlags, command: Command) => {
       const [{ explainRow }, { openLake }] = await Promise.all([
-        import("../control/explain.js"),
+        import("../operations/explain.js"),
         import("../lake/open.js"),
       ]);
       const found = await withControl(command, async (control) => {

@@ -1,11 +1,11 @@
 import { type Command, Option } from "commander";
-import type { HeldKind, HeldRecord, Selection } from "../control/held.js";
+import { UsageError } from "../base/errors.js";
 import { QUARANTINE_REASONS } from "../decode/event.js";
-import { UsageError } from "../errors.js";
+import type { HeldKind, HeldRecord, Selection } from "../operations/held.js";
 import { positiveInteger, reporting, withControl } from "./context.js";
 import { type Column, type Flags, list, plural, report, toJson, WHEN_CARRIED_OUT } from "./output.js";
 
-const held = (): Promise<typeof import("../control/held.js")> => import("../control/held.js");
+const held = (): Promise<typeof import("../operations/held.js")> => import("../operations/held.js");
 
 interface HeldFlags extends Flags, Omit<Selection, "kind" | "ids"> {
   readonly all?: boolean;

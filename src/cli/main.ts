@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
-import { codeOf, isDiskFull, messageOf, UsageError } from "../errors.js";
+import { codeOf, isDiskFull, messageOf, UsageError } from "../base/errors.js";
 import { addAuditCommand } from "./audit.js";
 import { addBatchesCommands } from "./batches.js";
 import { addCheckCommand } from "./check.js";

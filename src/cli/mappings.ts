@@ -1,13 +1,13 @@
 import { type Command, Option } from "commander";
-import { purgeCommand } from "../control/control.js";
-import type { ImportResult, MappingFilter, MappingView } from "../control/mappings.js";
-import type { Moved } from "../control/stores.js";
-import { UsageError } from "../errors.js";
+import { UsageError } from "../base/errors.js";
+import { purgeCommand } from "../operations/control.js";
+import type { ImportResult, MappingFilter, MappingView } from "../operations/mappings.js";
+import type { Moved } from "../operations/stores.js";
 import { reporting, withControl, withRegistries } from "./context.js";
 import { type Column, describeDatabase, type Flags, list, plural, report, WHEN_CARRIED_OUT } from "./output.js";
 
-const mappings = (): Promise<typeof import("../control/mappings.js")> => import("../control/mappings.js");
-const stores = (): Promise<typeof import("../control/stores.js")> => import("../control/stores.js");
+const mappings = (): Promise<typeof import("../operations/mappings.js")> => import("../operations/mappings.js");
+const stores = (): Promise<typeof import("../operations/stores.js")> => import("../operations/stores.js");
 
 const COLUMNS: readonly Column<MappingView>[] = [
   ["SOURCE", (one) => one.source],
@@ -152,7 +152,7 @@ export function addMappingsCommands(program: Command): void {
     .option("--yes", "go on without them: the mappings and tenants are right as they are")
     .action(async (flags: Flags & { yes?: boolean }, command: Command) => {
       const [{ confirmRegistries }, { describeDecision }] = await Promise.all([
-        import("../control/mark.js"),
+        import("../operations/mark.js"),
         import("../restore/decisions.js"),
       ]);
       const result = await withControl(command, (control) =>

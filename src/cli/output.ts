@@ -1,6 +1,6 @@
 import { once } from "node:events";
-import { type Json, stringifyExact } from "../decode/json.js";
 import type { DatabaseName } from "../state/registries.js";
+import { type Json, stringifyExact } from "../values/json.js";
 
 export interface Flags {
   readonly json?: boolean;

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Config } from "../config/config.js";
-import type { Status } from "../control/status.js";
+import type { Status } from "../operations/status.js";
 import type { Pulse } from "../run/supervisor.js";
 import type { State } from "../state/sql.js";
 import { LOOPBACK, portNumber } from "./console.js";
@@ -34,8 +34,8 @@ async function run(flags: RunFlags, command: Command): Promise<void> {
   const config = await configOf(command);
   const [{ runPipeline }, { readStatus }, { readPartialErasures }] = await Promise.all([
     import("../run/supervisor.js"),
-    import("../control/status.js"),
-    import("../control/work.js"),
+    import("../operations/status.js"),
+    import("../operations/work.js"),
   ]);
   const alongside = async (state: State, pulse: Pulse): Promise<() => Promise<void>> => {
     const stopServing = await serve(config, state, pulse, flags);
@@ -75,7 +75,7 @@ async function run(flags: RunFlags, command: Command): Promise<void> {
 async function serve(config: Config, state: State, pulse: Pulse, flags: RunFlags): Promise<() => Promise<void>> {
   const port = flags.port ?? config.http?.port;
   if (port === undefined) return async (): Promise<void> => {};
-  const [{ startServer }, { createLog }] = await Promise.all([import("../http/server.js"), import("../log.js")]);
+  const [{ startServer }, { createLog }] = await Promise.all([import("../http/server.js"), import("../base/log.js")]);
   const { host = LOOPBACK, token } = config.http ?? {};
   const { url, link, close } = await startServer({ config, state, host, port, token, pulse });
   const log = createLog(flags.logLevel);

@@ -1,6 +1,6 @@
 import { pipeline } from "node:stream/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { codeOf, UsageError } from "../errors.js";
+import { codeOf, UsageError } from "../base/errors.js";
 import { DEFAULT_ORDERS, type SimulateOptions, simulate } from "../example/simulate.js";
 import { DEFAULT_STORES } from "../example/stores.js";
 

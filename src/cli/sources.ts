@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Sweep } from "../control/sweep.js";
+import type { Sweep } from "../operations/sweep.js";
 import { reporting, withControl } from "./context.js";
 import { type Flags, plural, print, printTable, report, toJson, WHEN_CARRIED_OUT } from "./output.js";
 
@@ -14,7 +14,7 @@ export function addSourcesCommands(program: Command): void {
     "sources new-generation kds",
   ).action(async (source: string, flags: Flags, command: Command) => {
     const started = await withControl(command, async (control) =>
-      (await import("../control/held.js")).startGeneration(control, source),
+      (await import("../operations/held.js")).startGeneration(control, source),
     );
     await report(
       flags,
@@ -35,7 +35,7 @@ export function addSourcesCommands(program: Command): void {
     "stop reporting a table's schema drift, and leave its rows as they are",
     "sources dismiss-drift kds orders",
   ).action(async (source: string, table: string, flags: Flags, command: Command) => {
-    const { dismissDrift } = await import("../control/drift.js");
+    const { dismissDrift } = await import("../operations/drift.js");
     const reports = await withControl(command, (control) => dismissDrift(control, source, table));
     await report(flags, { source, table, reports }, `${plural(reports, "report")} to dismiss. ${WHEN_CARRIED_OUT}`);
   });
@@ -49,7 +49,7 @@ export function addSourcesCommands(program: Command): void {
   )
     .option("--yes", "remove them; without this, only show them")
     .action(async (source: string, table: string, flags: Flags & { yes?: boolean }, command: Command) => {
-      const { sweepTable } = await import("../control/sweep.js");
+      const { sweepTable } = await import("../operations/sweep.js");
       const sweep = await withControl(command, (control) =>
         sweepTable(control, source, table, { remove: flags.yes === true }),
       );

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { HeldGroup, Status } from "../control/status.js";
+import type { HeldGroup, Status } from "../operations/status.js";
 import { reporting, withControl } from "./context.js";
 import { age, type Flags, plural, print, printable, printTable, toJson } from "./output.js";
 
@@ -13,7 +13,7 @@ export function addStatusCommand(program: Command): void {
     "status",
     "status --json",
   ).action(async (flags: Flags, command: Command) => {
-    const status = await withControl(command, (await import("../control/status.js")).readStatus);
+    const status = await withControl(command, (await import("../operations/status.js")).readStatus);
     await (flags.json ? print(toJson(status)) : printStatus(status));
   });
 }

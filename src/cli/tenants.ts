@@ -4,7 +4,7 @@ import { erase } from "./erase.js";
 import { describeImport, type ImportFlags } from "./mappings.js";
 import { type Flags, list, report, WHEN_CARRIED_OUT } from "./output.js";
 
-const tenants = (): Promise<typeof import("../control/tenants.js")> => import("../control/tenants.js");
+const tenants = (): Promise<typeof import("../operations/tenants.js")> => import("../operations/tenants.js");
 
 export function addTenantsCommands(program: Command): void {
   const group = program.command("tenants").description("say which database each tenant has; pause or erase one");
@@ -51,7 +51,7 @@ export function addTenantsCommands(program: Command): void {
   )
     .requiredOption("--company <id>", "the right company; the tenants of one account change together")
     .action(async (ids: string[], flags: Flags & { company: string }, command: Command) => {
-      const { setCompany } = await import("../control/company.js");
+      const { setCompany } = await import("../operations/company.js");
       const result = await withRegistries(command, (control) => setCompany(control, ids, flags.company));
       await report(
         flags,

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import type { Control } from "../control/control.js";
-import type { Verification } from "../control/verify.js";
-import type { Json } from "../decode/json.js";
-import type { Destinations } from "../load/destinations.js";
+import type { Destinations } from "../delivery/destinations.js";
+import type { Control } from "../operations/control.js";
+import type { Verification } from "../operations/verify.js";
+import type { Json } from "../values/json.js";
 import type { QueryResult } from "../warehouse/warehouse.js";
 import { reporting, withControl, withDestinations } from "./context.js";
 import {
@@ -29,7 +29,7 @@ export function addWarehouseCommands(program: Command): void {
     "run read-only SQL on one tenant's warehouse",
     'query taco_town "select count(*) from orders"',
   ).action(async (tenant: string, sql: string, flags: Flags, command: Command) => {
-    const { queryTenant } = await import("../control/warehouses.js");
+    const { queryTenant } = await import("../operations/warehouses.js");
     await withControl(command, (control) =>
       withDestinations(control, (destinations) =>
         queryTenant(control, destinations, tenant, sql, (result) => printResult(flags, result)),
@@ -44,7 +44,7 @@ export function addWarehouseCommands(program: Command): void {
     "verify",
     "verify taco_town --json",
   ).action(async (tenant: string | undefined, flags: Flags, command: Command) => {
-    const { verifyTenant } = await import("../control/verify.js");
+    const { verifyTenant } = await import("../operations/verify.js");
     const results = await forTenants(command, tenant, verifyTenant);
     await printVerifications(flags, results);
     if (!results.every(matches)) process.exitCode = 1;
@@ -57,7 +57,7 @@ export function addWarehouseCommands(program: Command): void {
     "export",
     "export taco_town",
   ).action(async (tenant: string | undefined, flags: Flags, command: Command) => {
-    const results = await forTenants(command, tenant, (await import("../control/warehouses.js")).exportTables);
+    const results = await forTenants(command, tenant, (await import("../operations/warehouses.js")).exportTables);
     const lines = results.flatMap(({ tenant_id, tables, error }) => {
       if (error !== null) return `${tenant_id} failed: ${error}`;
       if (tables.length === 0) return `${tenant_id} has nothing loaded yet.`;
@@ -74,7 +74,7 @@ export function addWarehouseCommands(program: Command): void {
     "rebuild taco_town",
   ).action(async (tenant: string, flags: Flags, command: Command) => {
     await withControl(command, async (control) =>
-      (await import("../control/tenants.js")).rebuildTenant(control, tenant),
+      (await import("../operations/tenants.js")).rebuildTenant(control, tenant),
     );
     await report(
       flags,
@@ -89,7 +89,7 @@ async function forTenants<T>(
   tenant: string | undefined,
   work: (control: Control, destinations: Destinations, tenantId: string) => Promise<T>,
 ): Promise<T[]> {
-  const { selectTenants } = await import("../control/control.js");
+  const { selectTenants } = await import("../operations/control.js");
   return withControl(command, (control) =>
     withDestinations(control, async (destinations) => {
       const results: T[] = [];

@@ -13,10 +13,12 @@ import {
   type YAMLError,
 } from "yaml";
 import type { z } from "zod";
-import { codeOf, messageOf, UsageError } from "../errors.js";
+import { codeOf, messageOf, UsageError } from "../base/errors.js";
 import type { LakeConfig } from "./lake.js";
+import { type Problem, relationProblems } from "./relations.js";
 import { configSchema, type SourceConfig } from "./schema.js";
-import { type Problem, relationProblems, type Table, type Tables, table } from "./tables.js";
+import type { WrittenTables } from "./tables.js";
+import { type Tables, table, tablesFrom } from "./tables.js";
 import type { WarehouseConfig } from "./warehouses.js";
 
 type Written = z.output<typeof configSchema>;
@@ -90,12 +92,13 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
   if (!parsed.success) throw refuse(parsed.error.issues.flatMap(problemsOf));
 
   // Read from the document again, since zod's records leave out a name such as __proto__.
-  const tables = new Map<string, Table>();
-  for (const [name, entry] of Object.entries(raw.tables)) {
-    const one = table.safeParse(entry);
-    if (!one.success) throw refuse([{ path: ["tables", name], message: "expected a table with a key" }]);
-    tables.set(name, { ...one.data, columns: new Map(Object.entries(entry.columns ?? {})) });
-  }
+  const tables: WrittenTables = new Map(
+    Object.entries(raw.tables).map(([name, entry]) => {
+      const one = table.safeParse(entry);
+      if (!one.success) throw refuse([{ path: ["tables", name], message: "expected a table with a key" }]);
+      return [name, { ...one.data, columns: new Map(Object.entries(entry.columns ?? {})) }];
+    }),
+  );
   const both = parsed.data.ignore_tables.filter((name) => tables.has(name));
   const problems = [
     ...relationProblems(tables),
@@ -103,7 +106,7 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
     ...both.map((name) => ({ path: ["ignore_tables"], message: `"${name}" is also under tables. Keep one` })),
   ];
   if (problems.length > 0) throw refuse(problems);
-  const config = withPaths(parsed.data, tables, dirname(resolve(file)));
+  const config = withPaths(parsed.data, tablesFrom(tables), dirname(resolve(file)));
   const shared = sharedFolders(config);
   if (shared.length > 0) throw refuse(shared);
   return config;
@@ -182,6 +185,14 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
     return issue.keys.map((key) => ({ path: [...issue.path, key], message: "unknown key. Correct or remove it" }));
   }
   if (issue.code === "invalid_key") return issue.issues.map(({ message }) => ({ path: issue.path, message }));
+  if (issue.code === "invalid_union" && issue.message === "Invalid input" && issue.input != null) {
+    // Zod says only that no choice fits. The one that was meant is the one that got past the value's type.
+    const meant = issue.errors.find((issues) =>
+      issues.every(({ code, path }) => code !== "invalid_type" || path.length > 0),
+    );
+    const issues = meant ?? issue.errors[0] ?? [];
+    return issues.flatMap((inner) => problemsOf({ ...inner, path: [...issue.path, ...inner.path] }));
+  }
   if (issue.input === undefined) return [{ path: issue.path, message: "is missing. Add it" }];
   if (issue.input === null) return [{ path: issue.path, message: "has no value. Give it one, or remove it" }];
   const message = issue.message.replace(/^Invalid (input|option): /, "").replace("Invalid discriminator value. E", "e");

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { ID } from "../registry/mapped-tenant.js";
+import { ID } from "../model/mapped-tenant.js";
 import { duration, postgresUrl, streamSettings, text, whole } from "./fields.js";
 import { fileSource } from "./file-source.js";
 import { kafkaSource } from "./kafka-source.js";

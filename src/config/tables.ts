@@ -1,6 +1,7 @@
 import { z } from "zod";
-import { DECLARED_TYPES, parseDeclaredType } from "../load/declared-type.js";
-import { label, text } from "./fields.js";
+import { groupBy } from "../base/group-by.js";
+import { DECLARED_TYPES, parseDeclaredType } from "../values/declared-type.js";
+import { label, readFlag, text } from "./fields.js";
 
 function oneOrMore(what: string): z.ZodType<string[], string | string[]> {
   return z
@@ -15,16 +16,59 @@ const declaredType = z
   .regex(/^(?!.*\(\d+$)/, { error: 'a comma ends a value inside { }. Write "decimal(12,2)" in quotes', abort: true })
   .refine((value) => parseDeclaredType(value) !== undefined, `expected one of ${DECLARED_TYPES}`);
 
+const value = z.union([z.string(), z.number(), z.boolean(), z.null()]);
+
+/** For each column, the values of which it must have one. In order of the columns' names. */
+export type Condition = readonly (readonly [column: string, values: readonly (string | null)[]])[];
+
+const condition = z
+  .record(text, z.union([value, z.array(value).min(1)], { error: "expected a value, a list of values or null" }))
+  .refine((columns) => Object.keys(columns).length > 0, "names no column. Name one, or remove it")
+  .transform((columns): Condition => {
+    const texts = (values: unknown): (string | null)[] => [values].flat().map((one) => (one === null ? one : `${one}`));
+    return Object.keys(columns)
+      .sort()
+      .map((column) => [column, texts(columns[column])]);
+  });
+
+const flag = z.preprocess(readFlag, z.boolean());
+
+const reference = {
+  table: text,
+  via: columns,
+  when: condition.optional().describe("What the row that holds via must satisfy for this entry to apply."),
+};
+
+const parent = z.strictObject({
+  ...reference,
+  on_delete: z.literal("cascade").optional().describe("Deletes the row with its parent."),
+  all_owners: flag.optional().describe("Confirms that the row goes to every owner of a parent that can have several."),
+});
+
+function entries<T>(entry: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .union([entry, z.array(entry).min(1)])
+    .transform((written): T[] => (Array.isArray(written) ? written : [written]));
+}
+
 export const table = z.strictObject({
   key: columns.describe("The primary key."),
+  ignore_case: flag.optional().describe("Compares the table's text keys without case or trailing spaces."),
+  where: condition.optional().describe("A row that fails this is nobody's, and neither are its children."),
   store: z
     .union([text, z.strictObject({ value: label })], { error: "expected a column name or { value: STORE }" })
     .optional()
     .describe("The column that names a row's store, or { value: STORE } for the whole table."),
-  parent: z
-    .strictObject({ table: text, via: columns, on_delete: z.literal("cascade").optional() })
+  parent: entries(parent)
     .optional()
-    .describe("Where a row with no store of its own gets one."),
+    .describe("Where a row with no store of its own gets its owners. Of a list, the first entry that applies."),
+  shared: z
+    .union([flag, z.strictObject({ when: condition })])
+    .optional()
+    .describe("Gives a row to every store that is mapped for its source and account."),
+  claimed_by: entries(z.strictObject(reference))
+    .optional()
+    .describe("Gives a row to the owners of each row of these tables that points at it."),
   schema: oneOrMore("schema")
     .optional()
     .describe(
@@ -33,37 +77,66 @@ export const table = z.strictObject({
   columns: z.record(z.string(), declaredType).optional().describe("Types for a stream with no schema wrapper."),
 });
 
-export interface Table extends Omit<z.output<typeof table>, "columns"> {
+type Written = z.output<typeof table>;
+
+/** The columns `via` of a row hold the key of a row of `table`. */
+export interface Reference {
+  readonly table: string;
+  readonly via: readonly string[];
+  readonly when?: Condition;
+}
+
+export type ParentRule = z.output<typeof parent>;
+
+export interface Table extends Pick<Written, "key" | "where" | "store" | "schema"> {
+  readonly ignoreCase: boolean;
+  readonly parents: readonly ParentRule[];
+  /** When a row that has neither a store nor a parent is shared. An empty condition always holds. */
+  readonly shared?: Condition;
+  readonly parent?: ParentRule;
+  readonly isClaimed: boolean;
+  /** What this table's rows claim. The file says it from the other side, as `claimed_by`. */
+  readonly claims: readonly Reference[];
   readonly columns: ReadonlyMap<string, string>;
 }
 
 export type Tables = ReadonlyMap<string, Table>;
 
-export interface Problem {
-  readonly path: readonly PropertyKey[];
-  readonly message: string;
+export type WrittenTables = ReadonlyMap<string, Omit<Written, "columns"> & Pick<Table, "columns">>;
+
+export function tablesFrom(written: WrittenTables): Tables {
+  const claims = [...written.keys()]
+    .sort()
+    .flatMap((table) => (written.get(table)?.claimed_by ?? []).map((entry) => ({ by: entry.table, table, entry })));
+  const claimsBy = groupBy(claims, ({ by }) => by);
+  return new Map(
+    [...written].map(([name, { key, ignore_case, where, store, parent, shared, claimed_by, schema, columns }]) => [
+      name,
+      {
+        key,
+        ignoreCase: ignore_case === true,
+        where,
+        store,
+        parents: parent ?? [],
+        parent: parent?.[0],
+        shared: typeof shared === "object" ? shared.when : shared ? [] : undefined,
+        isClaimed: claimed_by !== undefined,
+        claims: (claimsBy.get(name) ?? []).map(({ table, entry }) => ({ ...entry, table })),
+        schema,
+        columns,
+      },
+    ]),
+  );
 }
 
-/** What is wrong with the relations between tables. */
-export function relationProblems(tables: Tables): Problem[] {
-  const problems: Problem[] = [];
-  for (const [name, { store, parent }] of tables) {
-    const report = (message: string, ...rest: string[]): void => {
-      problems.push({ path: ["tables", name, ...rest], message });
-    };
-    if (parent === undefined) {
-      if (store === undefined) report("has no way to a store. Give it a store, a parent or both");
-      continue;
-    }
-    const parentKey = tables.get(parent.table)?.key;
-    if (parentKey === undefined) report(`"${parent.table}" is not under tables. Add it there`, "parent", "table");
-    else if (parentKey.length !== parent.via.length) {
-      report(`needs one column for each of the key of ${parent.table} (${parentKey.join(", ")})`, "parent", "via");
-    }
-    const chain = [name];
-    let next: string | undefined = parent.table;
-    for (; next !== undefined && !chain.includes(next); next = tables.get(next)?.parent?.table) chain.push(next);
-    if (next === name) report(`makes a cycle (${[...chain, name].join(" -> ")}). Remove one parent`, "parent");
-  }
-  return problems;
+/** The columns that decide which row this is, and whose. */
+export function ownershipColumnsOf({ key, where, store, parents, shared, claims }: Table): string[] {
+  const references = [...parents, ...claims];
+  const conditions = [where, shared, ...references.map(({ when }) => when)];
+  return [
+    ...key,
+    ...references.flatMap(({ via }) => via),
+    ...(typeof store === "string" ? [store] : []),
+    ...conditions.flatMap((condition = []) => condition.map(([column]) => column)),
+  ];
 }

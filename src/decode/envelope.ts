@@ -1,6 +1,5 @@
-import { MAX_DEPTH, MAX_MESSAGE_BYTES } from "../limits.js";
-import type { Message } from "../source/source.js";
-import { unflatten } from "./flattened.js";
+import { MAX_DEPTH, MAX_MESSAGE_BYTES } from "../base/limits.js";
+import type { Message } from "../model/message.js";
 import {
   endOfContainer,
   endOfPlainObject,
@@ -10,12 +9,13 @@ import {
   parseExact,
   stringifyExact,
   TOO_DEEP,
-} from "./json.js";
+} from "../values/json.js";
+import type { Shape } from "../values/shape.js";
+import { unflatten } from "./flattened.js";
 import { legibleMembers } from "./legible.js";
 import { otherFormatOf } from "./other-formats.js";
 import { outlineOf } from "./outline.js";
 import { coordinatesOf, markerOf } from "./position.js";
-import type { Shape } from "./shape.js";
 import { readTail, type Tail } from "./tail.js";
 import { isOp, type Op } from "./version.js";
 import { readWrapper, splitWrapper, type Wrapper } from "./wrapper.js";

@@ -1,7 +1,7 @@
-import type { JsonObject } from "./json.js";
+import type { JsonObject } from "../values/json.js";
+import type { Shape } from "../values/shape.js";
 import type { KeyTypes } from "./key-types.js";
 import type { Coordinates } from "./position.js";
-import type { Shape } from "./shape.js";
 import type { Signal } from "./signal.js";
 import type { Home } from "./table-names.js";
 import type { EventVersion, Op } from "./version.js";

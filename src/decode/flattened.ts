@@ -1,4 +1,4 @@
-import type { JsonObject } from "./json.js";
+import type { JsonObject } from "../values/json.js";
 
 const SOURCE_FIELDS: ReadonlySet<string> = new Set(
   `version connector name snapshot db schema table sequence txId lsn xmin origin origin_lsn server_id gtid file pos row

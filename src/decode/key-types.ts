@@ -1,7 +1,7 @@
 import type { Table } from "../config/tables.js";
-import { columnEncoding } from "../load/column-encoding.js";
-import { type Comparison, uuidOf, withoutPadding } from "./key-value.js";
-import type { FieldSchema, Shape } from "./shape.js";
+import { columnEncoding } from "../values/column-encoding.js";
+import { type Comparison, uuidOf, withoutPadding } from "../values/key-value.js";
+import type { FieldSchema, Shape } from "../values/shape.js";
 
 /** What the schema wrapper and `columns` say of the columns that name a row, its parent and its store. */
 export interface KeyTypes {

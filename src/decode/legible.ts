@@ -1,4 +1,4 @@
-import { isObject, type Json, type JsonObject, parseExact } from "./json.js";
+import { isObject, type Json, type JsonObject, parseExact } from "../values/json.js";
 import { outlineOf } from "./outline.js";
 
 /** A whole string, or else a quote that is never closed; a bracket; a comma. */

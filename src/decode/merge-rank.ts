@@ -1,4 +1,4 @@
-import type { Message } from "../source/source.js";
+import type { Message } from "../model/message.js";
 import { changeOf } from "./envelope.js";
 import { sortable } from "./version.js";
 

@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from "./json.js";
+import { isObject, type JsonObject } from "../values/json.js";
 
 /** Names a kind of change event that people do send here, and that cannot be read. */
 export function otherFormatOf(payload: JsonObject): string | undefined {

@@ -1,10 +1,11 @@
 import type { Table } from "../config/tables.js";
+import { type JsonObject, member } from "../values/json.js";
+import { canonical } from "../values/key.js";
+import { isPlaceholder } from "../values/placeholder.js";
+import type { Shape } from "../values/shape.js";
 import type { Place } from "./event.js";
-import { type JsonObject, member } from "./json.js";
-import { canonical, identityOf, keyOf } from "./key.js";
+import { identityOf, keyOf } from "./identity.js";
 import type { KeyTypes } from "./key-types.js";
-import { isPlaceholder } from "./placeholder.js";
-import type { Shape } from "./shape.js";
 
 // Where a row says that it belongs. Each gives undefined if Debezium left the value out as unchanged.
 

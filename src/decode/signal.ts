@@ -1,4 +1,4 @@
-import type { JsonObject } from "./json.js";
+import type { JsonObject } from "../values/json.js";
 import type { Tail } from "./tail.js";
 
 /** A request for a snapshot. One of some rows looks just like one of all, and only its request shows the filter. */

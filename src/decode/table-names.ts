@@ -1,7 +1,7 @@
 import type { Moved } from "../config/fields.js";
 import type { Tables } from "../config/tables.js";
-import type { JsonObject } from "./json.js";
-import { storable } from "./key.js";
+import type { JsonObject } from "../values/json.js";
+import { storable } from "../values/key.js";
 
 /** Where in the source a table is. */
 export interface Home {

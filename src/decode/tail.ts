@@ -1,4 +1,4 @@
-import { isObject, type Json, type JsonObject } from "./json.js";
+import { isObject, type Json, type JsonObject } from "../values/json.js";
 import { type Coordinates, coordinatesOf, markerOf, POSITION_FIELDS } from "./position.js";
 import { isOp, type Op, postgresVersion } from "./version.js";
 

@@ -1,7 +1,7 @@
-import { MAX_DEPTH } from "../limits.js";
+import { MAX_DEPTH } from "../base/limits.js";
+import { endOfContainer, type Json, parseExact } from "../values/json.js";
+import { readFieldSchema, type Shape } from "../values/shape.js";
 import { isMetadata } from "./flattened.js";
-import { endOfContainer, type Json, parseExact } from "./json.js";
-import { readFieldSchema, type Shape } from "./shape.js";
 
 /** What a schema wrapper says about the payload. */
 export interface Wrapper {

@@ -12,8 +12,8 @@ import {
 } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { shellWord } from "../control/control.js";
-import { FatalError, UsageError } from "../errors.js";
+import { FatalError, UsageError } from "../base/errors.js";
+import { shellWord } from "../operations/control.js";
 import { readMappingsCsv, readTenantsCsv } from "../registry/csv.js";
 import { unmappedStores } from "./stores.js";
 import { TABLES } from "./tables.js";

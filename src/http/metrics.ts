@@ -1,11 +1,11 @@
 import { statfs } from "node:fs/promises";
 import { Counter, collectDefaultMetrics, Gauge, Registry } from "prom-client";
 import type { Config } from "../config/config.js";
-import type { Control } from "../control/control.js";
-import { type HeldTotal, readHeldTotals } from "../control/held-totals.js";
-import { readStatus, type SourceStatus, type Status, type TenantStatus } from "../control/status.js";
 import { QUARANTINE_REASONS } from "../decode/event.js";
-import { DRIFT_KINDS } from "../route/table-facts.js";
+import type { Control } from "../operations/control.js";
+import { type HeldTotal, readHeldTotals } from "../operations/held-totals.js";
+import { readStatus, type SourceStatus, type Status, type TenantStatus } from "../operations/status.js";
+import { DRIFT_KINDS } from "../rows/table-facts.js";
 import type { Health } from "./health.js";
 import type { Reading } from "./reading.js";
 

@@ -1,6 +1,6 @@
+import { messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import { readStatus } from "../control/status.js";
-import { messageOf } from "../errors.js";
+import { readStatus } from "../operations/status.js";
 import { pause } from "../run/backoff.js";
 import { carryOutTasks } from "../run/supervisor.js";
 import type { State } from "../state/sql.js";

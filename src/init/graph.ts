@@ -1,4 +1,4 @@
-import { groupBy } from "../group-by.js";
+import { groupBy } from "../base/group-by.js";
 import { type Catalog, type CatalogTable, type ForeignKey, idOf, type TableName } from "./catalog.js";
 
 /** A column that other tables' store columns refer to, such as `shops.id`. */

@@ -1,6 +1,6 @@
 import { lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { messageOf, UsageError } from "../errors.js";
+import { messageOf, UsageError } from "../base/errors.js";
 import { configText, SCHEMA_FILE } from "./config-text.js";
 import { connectText, serverText } from "./debezium.js";
 import { withoutHelpers } from "./helper-tables.js";

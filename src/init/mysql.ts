@@ -1,7 +1,7 @@
 import mysql from "mysql2/promise";
-import { UsageError } from "../errors.js";
-import { groupBy } from "../group-by.js";
-import { parseDeclaredType } from "../load/declared-type.js";
+import { UsageError } from "../base/errors.js";
+import { groupBy } from "../base/group-by.js";
+import { parseDeclaredType } from "../values/declared-type.js";
 import {
   type CatalogReader,
   type CatalogTable,

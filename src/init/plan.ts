@@ -1,5 +1,5 @@
-import { UsageError } from "../errors.js";
-import { groupBy } from "../group-by.js";
+import { UsageError } from "../base/errors.js";
+import { groupBy } from "../base/group-by.js";
 import { type Catalog, type CatalogTable, type ForeignKey, idOf, type TableName } from "./catalog.js";
 import { Graph } from "./graph.js";
 import { columnsOf, fullName, listOf, quoted, readsEnvironment } from "./names.js";

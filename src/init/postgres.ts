@@ -1,5 +1,5 @@
 import pg from "pg";
-import { parseDeclaredType } from "../load/declared-type.js";
+import { parseDeclaredType } from "../values/declared-type.js";
 import {
   type CatalogReader,
   type CatalogTable,

@@ -1,5 +1,5 @@
+import { codeOf, FatalError, messageOf, UsageError } from "../base/errors.js";
 import { ESCAPE_PASSWORD, isWellFormedUrl } from "../config/fields.js";
-import { codeOf, FatalError, messageOf, UsageError } from "../errors.js";
 import type { Catalog, CatalogReader, Relations } from "./catalog.js";
 import { listOf } from "./names.js";
 

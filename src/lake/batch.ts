@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { MappedTenant } from "../registry/mapped-tenant.js";
+import { MappedTenant } from "../model/mapped-tenant.js";
 import { compress, FORMAT, type RawRow } from "./raw.js";
 
 interface RawUpsert extends RawRow {

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type Dirent, existsSync } from "node:fs";
 import { copyFile, mkdir, mkdtemp, open, readdir, readFile, rename, rmdir, unlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
-import { codeOf, FatalError, messageOf } from "../errors.js";
+import { codeOf, FatalError, messageOf } from "../base/errors.js";
 import type { Lake } from "./lake.js";
 import type { LakePath } from "./paths.js";
 

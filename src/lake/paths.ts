@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { MappedTenant } from "../registry/mapped-tenant.js";
+import { MappedTenant } from "../model/mapped-tenant.js";
 
 declare const inTenant: unique symbol;
 /** A key or prefix inside one tenant's part of the lake, or among a state's marks. Only this file makes one, and a listing gives them back. */

@@ -1,9 +1,9 @@
 import { promisify } from "node:util";
 import { type Gunzip, gunzip, gzip } from "node:zlib";
-import type { Shape } from "../decode/shape.js";
-import { codeOf } from "../errors.js";
-import type { MappedTenant } from "../registry/mapped-tenant.js";
-import type { Change } from "../warehouse/warehouse.js";
+import { codeOf } from "../base/errors.js";
+import type { Change } from "../model/change.js";
+import type { MappedTenant } from "../model/mapped-tenant.js";
+import type { Shape } from "../values/shape.js";
 
 export const FORMAT = 1;
 

@@ -5,7 +5,7 @@ import {
   type LifecycleRule,
   type S3Client,
 } from "@aws-sdk/client-s3";
-import { explain, nameOf, withDeadline } from "../aws.js";
+import { explain, nameOf, withDeadline } from "../base/aws.js";
 import { AREAS } from "./paths.js";
 
 /** Short, so that a server that ignores these questions does not use up the time that `check` allows. */

@@ -14,9 +14,9 @@ import {
   S3Client,
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
-import { explain, nameOf, requestHandler, withDeadline } from "../aws.js";
+import { explain, nameOf, requestHandler, withDeadline } from "../base/aws.js";
+import { FatalError, messageOf } from "../base/errors.js";
 import type { LakeConfig } from "../config/lake.js";
-import { FatalError, messageOf } from "../errors.js";
 import type { Lake } from "./lake.js";
 import type { LakePath } from "./paths.js";
 import { useContentMd5 } from "./s3-md5.js";

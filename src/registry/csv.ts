@@ -1,5 +1,5 @@
+import { ID } from "../model/mapped-tenant.js";
 import { type Columns, type CsvRow, readCsv } from "./csv-table.js";
-import { ID } from "./mapped-tenant.js";
 
 export type MappingLine = {
   line: number;

@@ -1,5 +1,5 @@
-import { plainValue } from "../decode/key-value.js";
-import { MappedTenant } from "./mapped-tenant.js";
+import { MappedTenant } from "../model/mapped-tenant.js";
+import { plainValue } from "../values/key-value.js";
 
 /** `ignored` is deliberately nobody's. `erased` was an erased tenant's. */
 export type MappingStatus = "active" | "inactive" | "ignored" | "erased";

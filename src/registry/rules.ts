@@ -1,5 +1,5 @@
-import { canonical, storable } from "../decode/key.js";
-import { UsageError } from "../errors.js";
+import { UsageError } from "../base/errors.js";
+import { canonical, storable } from "../values/key.js";
 import type { MappingLine, TenantLine } from "./csv.js";
 import { type Mapping, type Registration, storeNameOf } from "./directory.js";
 

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { groupBy } from "../group-by.js";
+import { groupBy } from "../base/group-by.js";
 import { readAudit } from "../state/audit.js";
 import {
   COMPANY_SET,

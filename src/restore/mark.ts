@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { z } from "zod";
-import { FatalError } from "../errors.js";
+import { FatalError } from "../base/errors.js";
 import type { Lake } from "../lake/lake.js";
 import { type LakePath, markPath, markPrefix } from "../lake/paths.js";
 import { readMeta } from "../state/meta.js";

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { existsSync, linkSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { codeOf, FatalError, UsageError } from "../base/errors.js";
+import { isBusy, lockFile } from "../base/sqlite-driver.js";
 import type { Config } from "../config/config.js";
-import { codeOf, FatalError, UsageError } from "../errors.js";
 import { claimDataFolder } from "../state/meta.js";
 import { makeDataFolder } from "../state/open.js";
 import type { Sql } from "../state/sql.js";
-import { isBusy, lockFile } from "../state/sqlite-driver.js";
 
 export class AlreadyRunning extends FatalError {}
 

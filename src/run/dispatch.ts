@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
-import { isDiskFull, messageOf } from "../errors.js";
-import type { Destinations } from "../load/destinations.js";
-import { drainTenant, type LoaderOptions } from "../load/loader.js";
-import type { Log } from "../log.js";
+import { isDiskFull, messageOf } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import type { Destinations } from "../delivery/destinations.js";
+import { drainTenant, type LoaderOptions } from "../delivery/loader.js";
 import { readMeta } from "../state/meta.js";
 import type { State } from "../state/sql.js";
 import { type DueTenant, readDueTenants, readLoads, retryNow, type TenantLoad } from "../state/tenant-loads.js";

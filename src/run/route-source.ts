@@ -1,9 +1,9 @@
+import { FatalError, isDiskFull, messageOf, UsageError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
 import type { SourceConfig } from "../config/schema.js";
-import { FatalError, isDiskFull, messageOf, UsageError } from "../errors.js";
 import type { Lake } from "../lake/lake.js";
-import type { Log } from "../log.js";
 import { BehindMark, requireMark } from "../restore/mark.js";
-import { Router, TurnMoved, WINDOW_LIMITS } from "../route/router.js";
+import { Router, TurnMoved, WINDOW_LIMITS } from "../router/router.js";
 import { openSource } from "../source/open.js";
 import type { Source } from "../source/source.js";
 import { openInbox } from "../state/inbox.js";

@@ -6,9 +6,9 @@ import {
   PostgresQueueBackend,
   withBackend,
 } from "bullmq";
+import { messageOf } from "../base/errors.js";
+import type { Log } from "../base/log.js";
 import type { Config } from "../config/config.js";
-import { messageOf } from "../errors.js";
-import type { Log } from "../log.js";
 import { clientConfig } from "../state/postgres.js";
 import type { DueTenant } from "../state/tenant-loads.js";
 import { type Jobs, laneOf, lanesOf, type Work } from "./jobs.js";

@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { writeSync } from "node:fs";
 import { availableParallelism, hostname } from "node:os";
+import { FatalError, isDiskFull, UsageError } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import { FatalError, isDiskFull, UsageError } from "../errors.js";
-import { applySetup } from "../route/setup.js";
+import { applySetup } from "../router/setup.js";
 import { readChores } from "../state/chores.js";
 import { openState } from "../state/open.js";
 import { readSources } from "../state/sources.js";

@@ -1,7 +1,7 @@
 import { parentPort, workerData } from "node:worker_threads";
-import { isDiskFull, messageOf } from "../errors.js";
+import { isDiskFull, messageOf } from "../base/errors.js";
+import { createLog, type Log } from "../base/log.js";
 import { openLake } from "../lake/open.js";
-import { createLog, type Log } from "../log.js";
 import { openState } from "../state/open.js";
 import type { State } from "../state/sql.js";
 import type { FromThread, Job, RunPlan, ToThread } from "./plan.js";
@@ -42,7 +42,7 @@ async function route(sources: readonly string[], state: State, log: Log): Promis
 async function load(state: State, log: Log): Promise<void> {
   const [{ Dispatcher }, { Destinations }] = await Promise.all([
     import("./dispatch.js"),
-    import("../load/destinations.js"),
+    import("../delivery/destinations.js"),
   ]);
   const destinations = await Destinations.open(plan.config, log);
   try {

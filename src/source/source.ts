@@ -1,26 +1,5 @@
-import type { Log } from "../log.js";
-
-/** Where a message came from: file and line, SQS ids, or Kafka's topic, partition and offset. Shown to users. */
-export type Transport = Readonly<Record<string, string | number | null>>;
-
-export interface Message {
-  /** The untouched text. Empty for a tombstone. */
-  readonly body: string;
-  readonly transport: Transport;
-  /** The Kafka record key. */
-  readonly key?: string;
-  /** SQS message attributes or Kafka headers. */
-  readonly attributes?: Readonly<Record<string, string>>;
-  /**
-   * Why the body cannot be read, and the next step. The message is quarantined. Bytes that are not UTF-8 come as
-   * base64, with `body_encoding` in the transport. An oversized body stays where the transport points.
-   */
-  readonly unreadable?: string;
-  /** What an `Outliner` kept of an unreadable body. */
-  readonly outline?: string;
-  /** Set on a message read from the inbox. The window that consumes it deletes it. */
-  readonly inboxId?: number;
-}
+import type { Log } from "../base/log.js";
+import type { Message } from "../model/message.js";
 
 /** At most about 2,000 messages or 2 MB, in transport order. */
 export interface Chunk {

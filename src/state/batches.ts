@@ -1,5 +1,5 @@
 import type { Batch } from "../lake/batch.js";
-import { MappedTenant } from "../registry/mapped-tenant.js";
+import { MappedTenant } from "../model/mapped-tenant.js";
 import { readChores } from "./chores.js";
 import type { BulkTable, Sql } from "./sql.js";
 import { lockingInOrder, type TenantLoad } from "./tenant-loads.js";

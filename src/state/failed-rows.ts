@@ -1,5 +1,6 @@
-import { digest } from "../route/row.js";
-import type { FailedRow, RowName } from "../warehouse/warehouse.js";
+import type { RowName } from "../model/change.js";
+import { digest } from "../ownership/row.js";
+import type { FailedRow } from "../warehouse/warehouse.js";
 import type { BulkTable, Sql } from "./sql.js";
 
 const FAILED_ROWS: BulkTable = {

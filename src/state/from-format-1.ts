@@ -1,8 +1,8 @@
-import { hashKey, loosestSpelling } from "../decode/key-value.js";
 import { homeOf } from "../decode/table-names.js";
-import { compareVersions, type Generation, type Version } from "../decode/version.js";
-import { hashIn } from "../route/row.js";
-import type { TableFacts } from "../route/table-facts.js";
+import { compareVersions, type Generation, type Version } from "../model/version.js";
+import { hashIn } from "../ownership/row.js";
+import type { TableFacts } from "../rows/table-facts.js";
+import { hashKey, loosestSpelling } from "../values/key-value.js";
 import { one, replacing, type Sql, type Value } from "./sql.js";
 
 const PAGE_SIZE = 20_000;

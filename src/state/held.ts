@@ -1,7 +1,7 @@
 import type { Reason } from "../decode/event.js";
-import { type HeldEvent, outcomeOf, type Why } from "../route/held-event.js";
-import type { Window } from "../route/window.js";
-import type { Message } from "../source/source.js";
+import type { Message } from "../model/message.js";
+import { type HeldEvent, outcomeOf, type Why } from "../ownership/held-event.js";
+import type { Window } from "../ownership/window.js";
 import { idsWithin } from "./inbox.js";
 import { idRange } from "./sources.js";
 import { type BulkTable, one, type Parameter, type Sql, type Value } from "./sql.js";

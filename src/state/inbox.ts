@@ -1,4 +1,5 @@
-import type { Inbox, Message } from "../source/source.js";
+import type { Message } from "../model/message.js";
+import type { Inbox } from "../source/source.js";
 import { type BulkTable, one, type Sql, type State } from "./sql.js";
 
 const INBOX: BulkTable = { name: "inbox", columns: ["source_id", "message_id", "message"] };

@@ -1,6 +1,6 @@
-import { type Cause, kept, Memory, type Name, type Scope } from "../route/memory.js";
-import { type Drift, noFacts } from "../route/table-facts.js";
-import { thinTimeline } from "../route/timeline.js";
+import { type Cause, kept, Memory, type Name, type Scope } from "../rows/catalog.js";
+import { type Drift, noFacts } from "../rows/table-facts.js";
+import { thinTimeline } from "../rows/timeline.js";
 import { idRange, type SourceRecord } from "./sources.js";
 import { type BulkTable, replacing, type Sql, type Value } from "./sql.js";
 

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { FatalError } from "../errors.js";
+import { FatalError } from "../base/errors.js";
 import { one, type Sql, type State } from "./sql.js";
 
 interface Migration {

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
+import { codeOf, FatalError, messageOf, UsageError } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import { codeOf, FatalError, messageOf, UsageError } from "../errors.js";
 import { migrate } from "./migrations.js";
 import type { State } from "./sql.js";
 

@@ -3,11 +3,10 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import pg from "pg";
 import { from as copyFrom } from "pg-copy-streams";
-import { FatalError } from "../errors.js";
+import { FatalError } from "../base/errors.js";
+import { STATE_SCHEMA } from "../model/state-schema.js";
 import { type BulkTable, groupsOf, insertText, type Parameter, type Sql, type State, type Value } from "./sql.js";
 import { cut, Watchdog } from "./watchdog.js";
-
-export const STATE_SCHEMA = "tenant_cdc";
 
 const SETTINGS = [
   `search_path=${STATE_SCHEMA}`,

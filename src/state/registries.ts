@@ -1,7 +1,7 @@
+import { MappedTenant } from "../model/mapped-tenant.js";
+import type { Registries } from "../ownership/window.js";
 import { Directory, type Mapping, type Registration, storeNameOf } from "../registry/directory.js";
-import { MappedTenant } from "../registry/mapped-tenant.js";
 import type { Registered } from "../registry/rules.js";
-import type { Registries } from "../route/window.js";
 import { readAudit } from "./audit.js";
 import { readMeta } from "./meta.js";
 import type { BulkTable, Sql } from "./sql.js";

@@ -1,5 +1,5 @@
-import type { Memory, Scope } from "../route/memory.js";
-import { type Pending, Row } from "../route/row.js";
+import { type Pending, Row } from "../ownership/row.js";
+import type { Memory, Scope } from "../rows/catalog.js";
 import { type BulkTable, type Parameter, replacing, type Sql, type Value } from "./sql.js";
 
 const FIXED = ["id", "scope_id", "key_hash"];

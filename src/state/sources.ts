@@ -1,4 +1,4 @@
-import { IDS_PER_SOURCE, noCounts, type Progress } from "../route/memory.js";
+import { IDS_PER_SOURCE, noCounts, type Progress } from "../rows/catalog.js";
 import { clock, one, type Sql, type Value } from "./sql.js";
 
 export function idRange(sourceId: number): [after: number, before: number] {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { type Database, isBusy, openDatabase, type Statement } from "../base/sqlite-driver.js";
 import { type BulkTable, groupsOf, insertText, type Parameter, type Sql, type State, type Value } from "./sql.js";
-import { type Database, isBusy, openDatabase, type Statement } from "./sqlite-driver.js";
 
 const WAIT_FOR_LOCK_MS = 120_000;
 const ROWS_AT_ONCE = 100;

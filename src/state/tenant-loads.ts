@@ -1,4 +1,4 @@
-import { MappedTenant } from "../registry/mapped-tenant.js";
+import { MappedTenant } from "../model/mapped-tenant.js";
 import { type BulkTable, replacing, type Sql } from "./sql.js";
 
 /** How far a mapped tenant's batches have been loaded. */

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { ColumnType } from "../load/column-type.js";
+import type { ColumnType } from "../values/column-type.js";
 import type { Dialect } from "./dialect.js";
 
 /** Every loaded table starts with these. */

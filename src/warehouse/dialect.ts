@@ -1,4 +1,4 @@
-import type { Cell, ColumnType, Misfit, NumberType } from "../load/column-type.js";
+import type { Cell, ColumnType, Misfit, NumberType } from "../values/column-type.js";
 import { keepsText } from "./catalog.js";
 
 /** What the shared merge must know about one warehouse's SQL. */

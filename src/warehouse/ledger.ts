@@ -1,5 +1,5 @@
-import { FatalError } from "../errors.js";
-import { TEXT } from "../load/column-type.js";
+import { FatalError } from "../base/errors.js";
+import { TEXT } from "../values/column-type.js";
 import type { Catalog } from "./catalog.js";
 import type { Dialect } from "./dialect.js";
 import type { Ledger, Target } from "./warehouse.js";

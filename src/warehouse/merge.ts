@@ -1,11 +1,12 @@
+import { messageOf } from "../base/errors.js";
 import type { Tables } from "../config/tables.js";
-import { messageOf } from "../errors.js";
-import { TEXT } from "../load/column-type.js";
+import type { RowName } from "../model/change.js";
+import { TEXT } from "../values/column-type.js";
 import { BOOKKEEPING, type CatalogTable } from "./catalog.js";
 import { type Dialect, quoteName } from "./dialect.js";
 import { type Contents, insertLedger, LEDGER } from "./ledger.js";
 import { planLoad, type TablePlan } from "./plan.js";
-import type { Load, Loaded, RowName } from "./warehouse.js";
+import type { Load, Loaded } from "./warehouse.js";
 
 /** An open transaction on one tenant's database, with the ledger locked. */
 export interface Transaction {

@@ -1,8 +1,8 @@
 import { tmpdir } from "node:os";
+import type { Log } from "../base/log.js";
 import type { Tables } from "../config/tables.js";
 import type { WarehouseConfig } from "../config/warehouses.js";
 import type { Lake } from "../lake/lake.js";
-import type { Log } from "../log.js";
 import { sweepScratch } from "./scratch.js";
 import type { Warehouse } from "./warehouse.js";
 

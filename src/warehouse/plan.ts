@@ -1,9 +1,10 @@
 import type { Tables } from "../config/tables.js";
-import { asInteger, type Cell, type ColumnType, UNKNOWN, widenColumn } from "../load/column-type.js";
-import { columnLabel, type NormalRow, normalize } from "../load/normalize.js";
+import type { Change, RowName } from "../model/change.js";
+import { asInteger, type Cell, type ColumnType, UNKNOWN, widenColumn } from "../values/column-type.js";
 import { BOOKKEEPING, type Catalog, type CatalogTable, keepsText, type LargeRows, Names, withRow } from "./catalog.js";
 import type { Dialect } from "./dialect.js";
-import type { Change, FailedRow, RowName } from "./warehouse.js";
+import { columnLabel, type NormalRow, normalize } from "./normalize.js";
+import type { FailedRow } from "./warehouse.js";
 
 /** The bookkeeping values, then each column's text in the catalog's order. A gap is a null. */
 export type Row = readonly (string | null | undefined)[];

@@ -1,5 +1,5 @@
-import { Digits, type Json } from "../decode/json.js";
-import { UsageError } from "../errors.js";
+import { UsageError } from "../base/errors.js";
+import { Digits, type Json } from "../values/json.js";
 import type { Target } from "./warehouse.js";
 
 /** A number as the warehouse printed it. NaN and the infinities are not JSON, so they stay text. */

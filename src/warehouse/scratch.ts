@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { codeOf } from "../errors.js";
-import { type Database, lockFile, openDatabase } from "../state/sqlite-driver.js";
+import { codeOf } from "../base/errors.js";
+import { type Database, lockFile, openDatabase } from "../base/sqlite-driver.js";
 
 // A process id means nothing in another container. So a thread that stages files in a folder keeps an empty file there
 // locked, its claim. The system lets go of it when the process dies.

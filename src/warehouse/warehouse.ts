@@ -1,6 +1,6 @@
-import type { Json } from "../decode/json.js";
-import type { Shape } from "../decode/shape.js";
-import type { MappedTenant } from "../registry/mapped-tenant.js";
+import type { Change } from "../model/change.js";
+import type { MappedTenant } from "../model/mapped-tenant.js";
+import type { Json } from "../values/json.js";
 import type { Catalog, CatalogTable } from "./catalog.js";
 import type { TextRow } from "./ledger.js";
 
@@ -8,24 +8,6 @@ import type { TextRow } from "./ledger.js";
 export interface Target {
   readonly tenant: MappedTenant;
   readonly database: string;
-}
-
-/** What names a row, in the state and in the warehouse alike. Text that any database can hold. */
-export interface RowName {
-  readonly source: string;
-  readonly account: string;
-  readonly table: string;
-  readonly key: string;
-}
-
-/** Upserts a whole row, or removes its key when there is no image. */
-export interface Change extends RowName {
-  /** The row as a JSON object, with Debezium's encodings and every digit. */
-  readonly image: string | null;
-  /** Equal shapes are nearly always the same object. Null without a schema wrapper. */
-  readonly shape: Shape | null;
-  /** The row's change before this one in the same load, which stands if this one fails. */
-  earlier?: Change | undefined;
 }
 
 /** The last batch that a warehouse loaded, and whose it is. */

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { explainRow } from "../../src/control/explain.js";
-import { listHeld } from "../../src/control/held.js";
 import { openLake } from "../../src/lake/open.js";
+import { explainRow } from "../../src/operations/explain.js";
+import { listHeld } from "../../src/operations/held.js";
 import { bump, create, item, KDS_TABLES, order, remove } from "../support/events.js";
 import { control, duckdb, expectRefusal, keys, sharedWorkspace, statusOf } from "./support.js";
 

@@ -8,9 +8,9 @@ import { DuckDBInstance } from "@duckdb/node-api";
 import { afterAll, expect } from "vitest";
 import { withDestinations, withState } from "../../src/cli/context.js";
 import { readConfig } from "../../src/config/config.js";
-import type { Control } from "../../src/control/control.js";
-import { readStatus } from "../../src/control/status.js";
-import { verifyTenant } from "../../src/control/verify.js";
+import type { Control } from "../../src/operations/control.js";
+import { readStatus } from "../../src/operations/status.js";
+import { verifyTenant } from "../../src/operations/verify.js";
 import { type Result, until, Workspace } from "../support/workspace.js";
 
 /** One workspace for a suite whose tests build on each other. */
@@ -20,7 +20,7 @@ export function sharedWorkspace(settings: object = {}) {
   return shared;
 }
 
-/** Calls src/control in this process, which is far quicker than a command. */
+/** Calls src/operations in this process, which is far quicker than a command. */
 export function control<T>(space: Workspace, work: (control: Control) => Promise<T>) {
   return withState(readConfig(space.path("tenant-cdc.yaml")), work).finally(releaseState);
 }

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { UsageError } from "../../src/base/errors.js";
 import { parseConfig } from "../../src/config/config.js";
-import { UsageError } from "../../src/errors.js";
 import { workspace } from "../support/workspace.js";
 
 const SOURCES = "sources:\n  kds: { type: file, path: events }\n";

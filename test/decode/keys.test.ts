@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { ignoreStore } from "../../src/control/stores.js";
+import { ignoreStore } from "../../src/operations/stores.js";
 import { scenario, startScenario } from "../route/scenario.js";
 import { create, flattened, item, order, remove, update, withDigits, wrapped } from "../support/events.js";
 import { decimal } from "../warehouse/values.js";

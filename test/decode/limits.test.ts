@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { discardHeld } from "../../src/control/held.js";
+import { discardHeld } from "../../src/operations/held.js";
 import { scenario, startScenario } from "../route/scenario.js";
 import { create, family, flattened, item, keyChange, order, TOAST, update, wrapped } from "../support/events.js";
 

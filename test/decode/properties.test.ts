@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { decode } from "../../src/decode/decode.js";
-import { parseExact, stringifyExact } from "../../src/decode/json.js";
 import { IgnoredTables } from "../../src/decode/table-names.js";
-import { comparableNumber } from "../../src/load/numbers.js";
+import { parseExact, stringifyExact } from "../../src/values/json.js";
+import { comparableNumber } from "../../src/values/numbers.js";
 import { startScenario } from "../route/scenario.js";
 import {
   binlog,

@@ -27,6 +27,6 @@ test("each reason to hold an event has an entry", () => {
 
 test("each reason to block a tenant has an entry", () => {
   // They exist only as a type.
-  const [, union] = /readonly blocked_reason: (.+);/.exec(read("src/control/status.ts"));
+  const [, union] = /readonly blocked_reason: (.+);/.exec(read("src/operations/status.ts"));
   expect(entriesUnder("Blocked tenants")).toEqual([...union.matchAll(/"(\w+)"/g)].map(([, name]) => name).sort());
 });

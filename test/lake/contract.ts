@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import type { Lake } from "../../src/lake/lake.js";
 import { areaPrefix, curatedPath, type LakePath, rawPath } from "../../src/lake/paths.js";
-import { MappedTenant } from "../../src/registry/mapped-tenant.js";
+import { MappedTenant } from "../../src/model/mapped-tenant.js";
 import { scratchFolder } from "../support/folders.js";
 
 export const tenant = (id: string) => MappedTenant.fromMapping({ company_id: "co", tenant_id: id });

@@ -1,12 +1,12 @@
 import { createHash } from "node:crypto";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
-import { explainRow } from "../../src/control/explain.js";
-import { moveStore } from "../../src/control/stores.js";
-import { switchTenant } from "../../src/control/tenants.js";
-import { verifyTenant } from "../../src/control/verify.js";
+import { Destinations } from "../../src/delivery/destinations.js";
 import { withoutLines } from "../../src/lake/salvage.js";
-import { Destinations } from "../../src/load/destinations.js";
+import { explainRow } from "../../src/operations/explain.js";
+import { moveStore } from "../../src/operations/stores.js";
+import { switchTenant } from "../../src/operations/tenants.js";
+import { verifyTenant } from "../../src/operations/verify.js";
 import { readAudit } from "../../src/state/audit.js";
 import { startScenario } from "../route/scenario.js";
 import { create, KDS_TABLES, order, remove } from "../support/events.js";

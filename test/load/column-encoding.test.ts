@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { normalize } from "../../src/load/normalize.js";
+import { normalize } from "../../src/warehouse/normalize.js";
 import { arrayOf, bits, data, decimal, plain, time } from "../warehouse/values.js";
 
 const from = (type: string, sourceType: string) => ({

@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { exportTenant } from "../../src/load/export.js";
-import { Partitions } from "../../src/load/partitions.js";
+import { exportTenant } from "../../src/delivery/export.js";
+import { Partitions } from "../../src/delivery/partitions.js";
 import { scratchFolder } from "../support/folders.js";
 import { MemoryLake } from "../support/memory-lake.js";
 import { MemoryWarehouse } from "../support/memory-warehouse.js";

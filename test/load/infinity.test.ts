@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { normalize } from "../../src/load/normalize.js";
+import { normalize } from "../../src/warehouse/normalize.js";
 
 const read = (type: string, json: string) =>
   normalize(new Map([["t", { key: ["v"], columns: new Map([["v", type]]) }]]), "t", `{"v":${json}}`, null).cells[0]

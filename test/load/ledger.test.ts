@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { rebuildTenant } from "../../src/control/tenants.js";
+import { rebuildTenant } from "../../src/operations/tenants.js";
 import { readDueTenants } from "../../src/state/tenant-loads.js";
 import { startScenario } from "../route/scenario.js";
 import { create, order, update } from "../support/events.js";

@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { FieldSchema } from "../../src/decode/shape.js";
-import { parseDeclaredType } from "../../src/load/declared-type.js";
-import { normalize } from "../../src/load/normalize.js";
-import { comparableNumber } from "../../src/load/numbers.js";
-import { sameValue } from "../../src/load/same-value.js";
+import { parseDeclaredType } from "../../src/values/declared-type.js";
+import { comparableNumber } from "../../src/values/numbers.js";
+import { sameValue } from "../../src/values/same-value.js";
+import type { FieldSchema } from "../../src/values/shape.js";
+import { normalize } from "../../src/warehouse/normalize.js";
 import { arrayOf, bits, data, decimal, plain, time, unscaled, VALUES } from "../warehouse/values.js";
 
 const SEEDED = { seed: 11, numRuns: 500 };

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { planErasure, readErasure, startErasure } from "../../src/control/erase.js";
+import { planErasure, readErasure, startErasure } from "../../src/operations/erase.js";
 import { startScenario } from "../route/scenario.js";
 import { family } from "../support/events.js";
 

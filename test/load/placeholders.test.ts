@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { normalize } from "../../src/load/normalize.js";
+import { normalize } from "../../src/warehouse/normalize.js";
 import { create, order, TOAST, update, wrapped } from "../support/events.js";
 import { startPipeline } from "../support/pipeline.js";
 import { arrayOf, data, decimal, plain, time, unscaled } from "../warehouse/values.js";

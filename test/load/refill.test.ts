@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { verifyTenant } from "../../src/control/verify.js";
-import { Destinations } from "../../src/load/destinations.js";
+import { Destinations } from "../../src/delivery/destinations.js";
+import { verifyTenant } from "../../src/operations/verify.js";
 import { openScratchState } from "../../src/state/open.js";
 import { DuckDbWarehouse } from "../../src/warehouse/duckdb/warehouse.js";
 import { select } from "../cli/support.js";

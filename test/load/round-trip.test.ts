@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import type { FieldSchema } from "../../src/decode/shape.js";
-import { normalize } from "../../src/load/normalize.js";
+import type { FieldSchema } from "../../src/values/shape.js";
+import { normalize } from "../../src/warehouse/normalize.js";
 import { arrayOf, bits, data, plain, time, unscaled } from "../warehouse/values.js";
 
 const text = fc.string({ unit: "binary" });

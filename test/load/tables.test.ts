@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
-import { retryBatches } from "../../src/control/batches.js";
-import { moveStore } from "../../src/control/stores.js";
-import { MappedTenant } from "../../src/registry/mapped-tenant.js";
+import { MappedTenant } from "../../src/model/mapped-tenant.js";
+import { retryBatches } from "../../src/operations/batches.js";
+import { moveStore } from "../../src/operations/stores.js";
 import { openScratchState } from "../../src/state/open.js";
 import { DuckDbWarehouse } from "../../src/warehouse/duckdb/warehouse.js";
 import { create, KDS_TABLES, order, remove, TOAST, update, withDigits, wrapped } from "../support/events.js";

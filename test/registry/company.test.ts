@@ -1,10 +1,10 @@
 import { expect, test, vi } from "vitest";
-import { setCompany } from "../../src/control/company.js";
-import { planErasure, startErasure } from "../../src/control/erase.js";
-import { listMappings } from "../../src/control/mappings.js";
-import { moveStore } from "../../src/control/stores.js";
-import { switchTenant } from "../../src/control/tenants.js";
-import { TurnMoved } from "../../src/route/router.js";
+import { setCompany } from "../../src/operations/company.js";
+import { planErasure, startErasure } from "../../src/operations/erase.js";
+import { listMappings } from "../../src/operations/mappings.js";
+import { moveStore } from "../../src/operations/stores.js";
+import { switchTenant } from "../../src/operations/tenants.js";
+import { TurnMoved } from "../../src/router/router.js";
 import { startScenario } from "../route/scenario.js";
 import { create, KDS_TABLES, order } from "../support/events.js";
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it } from "vitest";
-import { UsageError } from "../../src/errors.js";
+import { UsageError } from "../../src/base/errors.js";
 import { readMappingsCsv, readTenantsCsv } from "../../src/registry/csv.js";
 import { scratchFolder } from "../support/folders.js";
 

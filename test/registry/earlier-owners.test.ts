@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { planErasure, startErasure } from "../../src/control/erase.js";
-import { readKeptHistory } from "../../src/control/history.js";
-import { listMappings } from "../../src/control/mappings.js";
-import { moveStore } from "../../src/control/stores.js";
+import { planErasure, startErasure } from "../../src/operations/erase.js";
+import { readKeptHistory } from "../../src/operations/history.js";
+import { listMappings } from "../../src/operations/mappings.js";
+import { moveStore } from "../../src/operations/stores.js";
 import { readMappings } from "../../src/state/registries.js";
 import { create, order } from "../support/events.js";
 import { startPipeline } from "../support/pipeline.js";

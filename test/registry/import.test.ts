@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { importMappings, listMappingHistory, listMappings } from "../../src/control/mappings.js";
-import { ignoreStore, moveStore } from "../../src/control/stores.js";
-import { importTenants, listTenants } from "../../src/control/tenants.js";
-import { UsageError } from "../../src/errors.js";
+import { UsageError } from "../../src/base/errors.js";
+import { importMappings, listMappingHistory, listMappings } from "../../src/operations/mappings.js";
+import { ignoreStore, moveStore } from "../../src/operations/stores.js";
+import { importTenants, listTenants } from "../../src/operations/tenants.js";
 import { startScenario } from "../route/scenario.js";
 import { create, family, order } from "../support/events.js";
 

@@ -1,11 +1,11 @@
 import { expect, test, vi } from "vitest";
-import { setCompany } from "../../src/control/company.js";
-import { planErasure } from "../../src/control/erase.js";
-import { moveStore } from "../../src/control/stores.js";
-import { Destinations } from "../../src/load/destinations.js";
-import { drainTenant } from "../../src/load/loader.js";
+import { Destinations } from "../../src/delivery/destinations.js";
+import { drainTenant } from "../../src/delivery/loader.js";
+import { setCompany } from "../../src/operations/company.js";
+import { planErasure } from "../../src/operations/erase.js";
+import { moveStore } from "../../src/operations/stores.js";
 import { BehindMark, Comparison, MarkWatch, requireMark } from "../../src/restore/mark.js";
-import { TurnMoved } from "../../src/route/router.js";
+import { TurnMoved } from "../../src/router/router.js";
 import { readMeta } from "../../src/state/meta.js";
 import { startScenario } from "../route/scenario.js";
 import { create, order } from "../support/events.js";

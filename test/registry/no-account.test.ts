@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { planErasure, startErasure } from "../../src/control/erase.js";
-import { ignoreStore, moveStore } from "../../src/control/stores.js";
+import { planErasure, startErasure } from "../../src/operations/erase.js";
+import { ignoreStore, moveStore } from "../../src/operations/stores.js";
 import { startScenario } from "../route/scenario.js";
 import { create, order } from "../support/events.js";
 

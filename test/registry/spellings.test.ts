@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { importMappings, listMappings, revise } from "../../src/control/mappings.js";
-import { ignoreStore, moveStore } from "../../src/control/stores.js";
+import { importMappings, listMappings, revise } from "../../src/operations/mappings.js";
+import { ignoreStore, moveStore } from "../../src/operations/stores.js";
 import { readMappingsCsv } from "../../src/registry/csv.js";
 import { startScenario } from "../route/scenario.js";
 import { create, order } from "../support/events.js";

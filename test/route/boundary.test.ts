@@ -2,10 +2,10 @@ import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test, vi } from "vitest";
-import { retryBatches } from "../../src/control/batches.js";
-import { replayHeld, showHeld } from "../../src/control/held.js";
 import { curatedPath, Directory, failedPath, loadPath, rawPath, resolve } from "../../src/index.js";
 import { Batch } from "../../src/lake/batch.js";
+import { retryBatches } from "../../src/operations/batches.js";
+import { replayHeld, showHeld } from "../../src/operations/held.js";
 import { binlog, create, item, KDS_TABLES, lsn, order, remove, update } from "../support/events.js";
 import { scenario, startScenario } from "./scenario.js";
 

@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { discardHeld, startGeneration } from "../../src/control/held.js";
+import { discardHeld, startGeneration } from "../../src/operations/held.js";
 import {
   binlog,
   bump,

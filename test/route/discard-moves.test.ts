@@ -1,6 +1,6 @@
 import { describe, expect } from "vitest";
-import { planErasure, startErasure } from "../../src/control/erase.js";
-import { discardHeld } from "../../src/control/held.js";
+import { planErasure, startErasure } from "../../src/operations/erase.js";
+import { discardHeld } from "../../src/operations/held.js";
 import { create, item, lsn, order, TOAST, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 

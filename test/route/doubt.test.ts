@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { planErasure, startErasure } from "../../src/control/erase.js";
-import { discardHeld } from "../../src/control/held.js";
+import { planErasure, startErasure } from "../../src/operations/erase.js";
+import { discardHeld } from "../../src/operations/held.js";
 import {
   binlog,
   bump,

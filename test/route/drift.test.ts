@@ -1,6 +1,6 @@
 import { describe, expect } from "vitest";
-import { dismissDrift } from "../../src/control/drift.js";
-import { rebuildTenant } from "../../src/control/tenants.js";
+import { dismissDrift } from "../../src/operations/drift.js";
+import { rebuildTenant } from "../../src/operations/tenants.js";
 import { binlog, create, KDS_TABLES, lsn, order, read, update, wrapped } from "../support/events.js";
 import { scenario } from "./scenario.js";
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { replayHeld, startGeneration } from "../../src/control/held.js";
+import { replayHeld, startGeneration } from "../../src/operations/held.js";
 import { Random } from "../simulation/random.js";
 import {
   binlog,

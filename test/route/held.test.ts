@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { discardHeld } from "../../src/control/held.js";
+import { discardHeld } from "../../src/operations/held.js";
 import { bump, create, family, item, order, remove, TOAST, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 

@@ -1,6 +1,6 @@
 import { describe, expect } from "vitest";
-import { planErasure, startErasure } from "../../src/control/erase.js";
-import { discardHeld, replayHeld, startGeneration } from "../../src/control/held.js";
+import { planErasure, startErasure } from "../../src/operations/erase.js";
+import { discardHeld, replayHeld, startGeneration } from "../../src/operations/held.js";
 import {
   binlog,
   CASCADING_TABLES,

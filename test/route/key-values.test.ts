@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { explainRow } from "../../src/control/explain.js";
-import { moveStore } from "../../src/control/stores.js";
+import { explainRow } from "../../src/operations/explain.js";
+import { moveStore } from "../../src/operations/stores.js";
 import {
   binlog,
   CASCADING_TABLES,

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { ignoreStore } from "../../src/control/stores.js";
 import { Directory, rawPath, resolve } from "../../src/index.js";
+import { ignoreStore } from "../../src/operations/stores.js";
 import { create, family, item, order, remove, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 

@@ -1,6 +1,6 @@
 import { describe, expect } from "vitest";
-import { moveStore } from "../../src/control/stores.js";
-import { rebuildTenant } from "../../src/control/tenants.js";
+import { moveStore } from "../../src/operations/stores.js";
+import { rebuildTenant } from "../../src/operations/tenants.js";
 import { bump, create, family, item, order, remove, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 

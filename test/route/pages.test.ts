@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { discardHeld } from "../../src/control/held.js";
-import { moveStore } from "../../src/control/stores.js";
+import { discardHeld } from "../../src/operations/held.js";
+import { moveStore } from "../../src/operations/stores.js";
 import { bump, CASCADING_TABLES, create, item, order, remove, truncate, update } from "../support/events.js";
 import { startScenario } from "./scenario.js";
 

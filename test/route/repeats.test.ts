@@ -1,5 +1,5 @@
 import { describe, expect } from "vitest";
-import { discardHeld } from "../../src/control/held.js";
+import { discardHeld } from "../../src/operations/held.js";
 import { binlog, CASCADING_TABLES, create, item, order, remove, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 

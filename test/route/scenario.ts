@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { listBatches } from "../../src/control/batches.js";
+import { listBatches } from "../../src/operations/batches.js";
 import { configWith, MemoryPipeline, startPipeline } from "../support/pipeline.js";
 
 type Settings = Parameters<typeof startPipeline>[0];

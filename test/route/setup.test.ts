@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { UsageError } from "../../src/errors.js";
+import { UsageError } from "../../src/base/errors.js";
 import { binlog, create, family, item, KDS_TABLES, order, remove, TOAST, truncate, update } from "../support/events.js";
 import { configWith } from "../support/pipeline.js";
 import { scenario, startScenario } from "./scenario.js";

@@ -1,6 +1,6 @@
 import { describe, expect } from "vitest";
-import { discardHeld, startGeneration } from "../../src/control/held.js";
-import { sweepTable } from "../../src/control/sweep.js";
+import { discardHeld, startGeneration } from "../../src/operations/held.js";
+import { sweepTable } from "../../src/operations/sweep.js";
 import { create, customer, lsn, order, read, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 

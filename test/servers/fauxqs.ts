@@ -1,7 +1,7 @@
 import type { AddressInfo } from "node:net";
 import { buildApp } from "fauxqs";
 // Turns off the SDK's notice about Node 20 for the clients of these servers too.
-import "../../src/aws.js";
+import "../../src/base/aws.js";
 
 export const REGION = "us-east-1";
 export const CREDENTIALS = { accessKeyId: "test", secretAccessKey: "test" };

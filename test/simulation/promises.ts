@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { gunzipSync } from "node:zlib";
-import type { Counts } from "../../src/route/memory.js";
+import type { Counts } from "../../src/rows/catalog.js";
 import { readSource } from "../../src/state/sources.js";
 import type { Sql } from "../../src/state/sql.js";
 import { idOf, type ModelRow, storeOf } from "./database.js";

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { startGeneration } from "../../src/control/held.js";
-import { ignoreStore, moveStore } from "../../src/control/stores.js";
-import { rebuildTenant } from "../../src/control/tenants.js";
-import { UsageError } from "../../src/errors.js";
-import { TurnMoved } from "../../src/route/router.js";
+import { UsageError } from "../../src/base/errors.js";
+import { startGeneration } from "../../src/operations/held.js";
+import { ignoreStore, moveStore } from "../../src/operations/stores.js";
+import { rebuildTenant } from "../../src/operations/tenants.js";
+import { TurnMoved } from "../../src/router/router.js";
 import { readMappings } from "../../src/state/registries.js";
 import { readSource } from "../../src/state/sources.js";
 import { CASCADING_TABLES, KDS_TABLES } from "../support/events.js";

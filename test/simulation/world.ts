@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Lake } from "../../src/lake/lake.js";
 import { openLake } from "../../src/lake/open.js";
-import { MappedTenant } from "../../src/registry/mapped-tenant.js";
+import { MappedTenant } from "../../src/model/mapped-tenant.js";
 import { openScratchState, openState } from "../../src/state/open.js";
 import type { State } from "../../src/state/sql.js";
 import { openWarehouse } from "../../src/warehouse/open.js";

@@ -1,5 +1,6 @@
 import { describe, expect, it, onTestFinished } from "vitest";
-import type { Inbox, Message, Source, SourceContext } from "../../src/source/source.js";
+import type { Message } from "../../src/model/message.js";
+import type { Inbox, Source, SourceContext } from "../../src/source/source.js";
 import { MemoryInbox } from "../support/memory-inbox.js";
 
 /** A new, empty stream with one order: a folder, a message group or a partition. */

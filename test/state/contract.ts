@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished } from "vitest";
+import { FatalError } from "../../src/base/errors.js";
 import type { Config } from "../../src/config/config.js";
-import { FatalError } from "../../src/errors.js";
 import { openInbox, removeFromInbox } from "../../src/state/inbox.js";
 import { claimDataFolder, interruptRouters, nextRevision, readMeta } from "../../src/state/meta.js";
 import { openState } from "../../src/state/open.js";

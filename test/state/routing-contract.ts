@@ -1,8 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, it } from "vitest";
-import { moveStore } from "../../src/control/stores.js";
-import { TurnMoved } from "../../src/route/router.js";
-import { applySetup } from "../../src/route/setup.js";
+import { moveStore } from "../../src/operations/stores.js";
+import { TurnMoved } from "../../src/router/router.js";
+import { applySetup } from "../../src/router/setup.js";
 import type { State } from "../../src/state/sql.js";
 import { bump, create, item, order, remove, TOAST, truncate, update } from "../support/events.js";
 import { MemoryLake } from "../support/memory-lake.js";

@@ -1,4 +1,5 @@
-import type { Inbox, Message } from "../../src/source/source.js";
+import type { Message } from "../../src/model/message.js";
+import type { Inbox } from "../../src/source/source.js";
 
 export class MemoryInbox implements Inbox {
   readonly waiting = new Map<number, Message>();

@@ -1,10 +1,11 @@
+import { UsageError } from "../../src/base/errors.js";
 import type { Tables } from "../../src/config/tables.js";
-import { UsageError } from "../../src/errors.js";
+import type { Change, RowName } from "../../src/model/change.js";
 import type { Catalog } from "../../src/warehouse/catalog.js";
 import { duckdb } from "../../src/warehouse/duckdb/dialect.js";
 import { assertOwner } from "../../src/warehouse/ledger.js";
 import { planLoad, type Row } from "../../src/warehouse/plan.js";
-import type { Change, Ledger, Load, RowName, Snapshot, Target, Warehouse } from "../../src/warehouse/warehouse.js";
+import type { Ledger, Load, Snapshot, Target, Warehouse } from "../../src/warehouse/warehouse.js";
 
 interface Database {
   ledger: Ledger;

@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, truncateSync, writeFi
 import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { UsageError } from "../../src/errors.js";
+import { UsageError } from "../../src/base/errors.js";
 import { DuckDbWarehouse } from "../../src/warehouse/duckdb/warehouse.js";
 import { scratchFolder } from "../support/folders.js";
 import { warehouseContract } from "./contract.js";

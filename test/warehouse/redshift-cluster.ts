@@ -1,9 +1,9 @@
 // The contract on a real cluster. docs/warehouses.md says how to run it.
 import { afterAll, describe } from "vitest";
+import { createLog } from "../../src/base/log.js";
 import { lake as lakeSchema } from "../../src/config/lake.js";
 import { warehouse as warehouseSchema } from "../../src/config/warehouses.js";
 import { openLake } from "../../src/lake/open.js";
-import { createLog } from "../../src/log.js";
 import { openWarehouse } from "../../src/warehouse/open.js";
 import { warehouseContract } from "./contract.js";
 import { TABLES } from "./tenant.js";

@@ -1,8 +1,9 @@
 import type { Tables } from "../../src/config/tables.js";
-import type { FieldSchema } from "../../src/decode/shape.js";
-import { compareWarehouse } from "../../src/load/compare.js";
-import { MappedTenant } from "../../src/registry/mapped-tenant.js";
-import type { Change, Load, Target, Warehouse } from "../../src/warehouse/warehouse.js";
+import { compareWarehouse } from "../../src/delivery/compare.js";
+import type { Change } from "../../src/model/change.js";
+import { MappedTenant } from "../../src/model/mapped-tenant.js";
+import type { FieldSchema } from "../../src/values/shape.js";
+import type { Load, Target, Warehouse } from "../../src/warehouse/warehouse.js";
 
 export const TABLES: Tables = new Map([["declared", { key: ["id"], columns: new Map([["total", "decimal(12,2)"]]) }]]);
 

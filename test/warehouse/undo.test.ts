@@ -74,7 +74,7 @@ test.each([0, 100, HEADERS + PAGE])("an undo file cut to %i bytes is harmless", 
 
 test("the undo file of a living writer is left alone until it dies", async () => {
   const { t, file } = await interrupted();
-  const script = `const { lockFile } = await import("${new URL("../../dist/state/sqlite-driver.js", import.meta.url)}");
+  const script = `const { lockFile } = await import("${new URL("../../dist/base/sqlite-driver.js", import.meta.url)}");
     const lock = lockFile(process.argv[1], 0);
     console.log("locked");
     setInterval(() => lock, 1000);`;

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import type { FieldSchema } from "../../src/decode/shape.js";
+import type { FieldSchema } from "../../src/values/shape.js";
 
 export const time = (name: string, type = "int64"): FieldSchema => ({ type, name: `io.debezium.time.${name}` });
 export const data = (name: string, type = "string"): FieldSchema => ({ type, name: `io.debezium.data.${name}` });

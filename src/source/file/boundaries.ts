@@ -1,4 +1,4 @@
-import { MAX_MESSAGE_BYTES } from "../../limits.js";
+import { MAX_MESSAGE_BYTES } from "../../base/limits.js";
 import { endOfBroken, hasSwallowedChange, type Layout, LONE_BRACE, layoutOf, ONE_LINE } from "./broken.js";
 import { CHATTER, isKey, type Prefix, prefixOf } from "./dump.js";
 import { followsInList } from "./openings.js";

@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, openSync, read, readSync, type Stats, statSync } from "node:fs";
 import { promisify } from "node:util";
 import { createGunzip, type Gunzip } from "node:zlib";
-import { codeOf, FatalError, messageOf } from "../../errors.js";
+import { codeOf, FatalError, messageOf } from "../../base/errors.js";
 import { Fingerprint } from "./fingerprint.js";
 
 const BLOCK_BYTES = 1_000_000;

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { FatalError } from "../../errors.js";
+import { FatalError } from "../../base/errors.js";
 
 const count = z.int().min(0);
 const digest = z.string().regex(/^[0-9a-f]{1,16}$/);

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { z } from "zod";
+import { MAX_DEPTH } from "../../base/limits.js";
 import { envelopeOf } from "../../decode/envelope.js";
-import { endOfContainer, type Json, parseExact, stringifyExact, TOO_DEEP } from "../../decode/json.js";
-import { MAX_DEPTH } from "../../limits.js";
-import type { Message } from "../source.js";
+import type { Message } from "../../model/message.js";
+import { endOfContainer, type Json, parseExact, stringifyExact, TOO_DEEP } from "../../values/json.js";
 import { matchesAt, reachOf } from "./syntax.js";
 
 /** What Kafka's console consumer and kcat say of their progress. Their errors are not here, and so are quarantined. */

@@ -1,8 +1,8 @@
 import { type Stats, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf, FatalError, messageOf, UsageError } from "../../base/errors.js";
+import type { Log } from "../../base/log.js";
 import type { FileSourceConfig } from "../../config/file-source.js";
-import { codeOf, FatalError, messageOf, UsageError } from "../../errors.js";
-import type { Log } from "../../log.js";
 import type { Chunk, Source, SourceContext } from "../source.js";
 import { type FileCursor, parseCursor } from "./cursor.js";
 import { EventFile } from "./event-file.js";

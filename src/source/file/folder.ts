@@ -1,6 +1,6 @@
 import { closeSync, lstatSync, openSync, readdirSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { codeOf, FatalError } from "../../errors.js";
+import { codeOf, FatalError } from "../../base/errors.js";
 import { replacedError, type StoredBytes, stampOf } from "./bytes.js";
 import type { FileCursor, Finished } from "./cursor.js";
 import { Fingerprint } from "./fingerprint.js";

@@ -1,7 +1,7 @@
 import { isAscii, isUtf8 } from "node:buffer";
+import { MAX_MESSAGE_BYTES } from "../../base/limits.js";
 import { Outliner, outlineOf } from "../../decode/outline.js";
-import { MAX_MESSAGE_BYTES } from "../../limits.js";
-import type { Message, Transport } from "../source.js";
+import type { Message, Transport } from "../../model/message.js";
 import {
   Boundaries,
   type Context,

@@ -1,4 +1,4 @@
-import { MAX_COLUMNS, MAX_DEPTH } from "../../limits.js";
+import { MAX_COLUMNS, MAX_DEPTH } from "../../base/limits.js";
 
 export const LF = 0x0a;
 export const CR = 0x0d;

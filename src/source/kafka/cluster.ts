@@ -7,9 +7,9 @@ import {
   ProtocolError,
   ResponseError,
 } from "@platformatic/kafka";
+import { FatalError } from "../../base/errors.js";
+import { groupBy } from "../../base/group-by.js";
 import type { KafkaSourceConfig } from "../../config/kafka-source.js";
-import { FatalError } from "../../errors.js";
-import { groupBy } from "../../group-by.js";
 import { Connections, REQUEST_TIMEOUT_MS } from "./connections.js";
 import { type Fetched, fetchPacked, throwIfFailed } from "./fetch.js";
 

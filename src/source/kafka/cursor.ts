@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { FatalError } from "../../errors.js";
+import { FatalError } from "../../base/errors.js";
 
 interface TopicCursor {
   readonly id: string;

@@ -1,4 +1,4 @@
-import { codeOf, FatalError, messageOf } from "../../errors.js";
+import { codeOf, FatalError, messageOf } from "../../base/errors.js";
 
 /** The client nests its errors. Outermost first. */
 function causesOf(error: unknown): Error[] {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { KafkaSourceConfig } from "../../config/kafka-source.js";
-import type { Chunk, Message, Source, SourceContext } from "../source.js";
+import type { Message } from "../../model/message.js";
+import type { Chunk, Source, SourceContext } from "../source.js";
 import { Cluster, FETCH_WAIT_MS, nameOf, type Read } from "./cluster.js";
 import { advance, formatCursor } from "./cursor.js";
 import { LagReporter } from "./lag.js";

@@ -1,4 +1,4 @@
-import { messageOf } from "../../errors.js";
+import { messageOf } from "../../base/errors.js";
 import type { SourceContext } from "../source.js";
 import type { Cluster } from "./cluster.js";
 import { parseCursor } from "./cursor.js";

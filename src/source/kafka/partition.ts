@@ -1,6 +1,6 @@
 import { IS_CONTROL, IS_TRANSACTIONAL, type RecordsBatch } from "@platformatic/kafka";
 import { mergeRank } from "../../decode/merge-rank.js";
-import type { Message } from "../source.js";
+import type { Message } from "../../model/message.js";
 import { nameOf, type Place } from "./cluster.js";
 import type { AbortedTransaction, Fetched } from "./fetch.js";
 import { Lookahead, type Merge, type Ranked } from "./merge.js";

@@ -1,5 +1,5 @@
+import { FatalError, messageOf } from "../../base/errors.js";
 import type { KafkaSourceConfig } from "../../config/kafka-source.js";
-import { FatalError, messageOf } from "../../errors.js";
 import { Cluster } from "./cluster.js";
 import { patiently } from "./resume.js";
 

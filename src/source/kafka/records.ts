@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { crc32c, Reader, type RecordsBatch, readRecordsBatch } from "@platformatic/kafka";
+import { messageOf } from "../../base/errors.js";
+import { MAX_MESSAGE_BYTES } from "../../base/limits.js";
 import { outlineOf } from "../../decode/outline.js";
-import { messageOf } from "../../errors.js";
-import { MAX_MESSAGE_BYTES } from "../../limits.js";
-import type { Message, Transport } from "../source.js";
+import type { Message, Transport } from "../../model/message.js";
 import { addCodecs } from "./codecs.js";
 
 addCodecs();

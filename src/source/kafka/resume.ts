@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { FatalError } from "../../errors.js";
+import { FatalError } from "../../base/errors.js";
 import type { SourceContext } from "../source.js";
 import { type Cluster, nameOf, type Read } from "./cluster.js";
 import { advance, type Cursor, parseCursor } from "./cursor.js";

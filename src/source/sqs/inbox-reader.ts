@@ -1,4 +1,5 @@
-import type { Inbox, Message } from "../source.js";
+import type { Message } from "../../model/message.js";
+import type { Inbox } from "../source.js";
 
 /** The inbox gives fewer if they are large. */
 const PAGE = 1000;

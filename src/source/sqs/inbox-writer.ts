@@ -1,4 +1,5 @@
-import type { Inbox, Message } from "../source.js";
+import type { Message } from "../../model/message.js";
+import type { Inbox } from "../source.js";
 
 /** Enough to outlast a visibility timeout at the rate of a busy queue. */
 const REMEMBERED_IDS = 100_000;

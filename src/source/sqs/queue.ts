@@ -10,9 +10,9 @@ import {
   SQSClient,
   type Message as SqsMessage,
 } from "@aws-sdk/client-sqs";
-import { explain, nameOf, requestHandler, withDeadline } from "../../aws.js";
-import { FatalError, messageOf, UsageError } from "../../errors.js";
-import type { Message } from "../source.js";
+import { explain, nameOf, requestHandler, withDeadline } from "../../base/aws.js";
+import { FatalError, messageOf, UsageError } from "../../base/errors.js";
+import type { Message } from "../../model/message.js";
 
 export interface QueueAddress {
   readonly queue_url: string;

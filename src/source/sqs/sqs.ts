@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SqsSourceConfig } from "../../config/sqs-source.js";
-import type { Chunk, Message, Source, SourceContext } from "../source.js";
+import type { Message } from "../../model/message.js";
+import type { Chunk, Source, SourceContext } from "../source.js";
 import { InboxReader } from "./inbox-reader.js";
 import { InboxWriter } from "./inbox-writer.js";
 import { Queue } from "./queue.js";

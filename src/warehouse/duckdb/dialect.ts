@@ -1,4 +1,4 @@
-import { type ColumnType, isTemporal, REACH } from "../../load/column-type.js";
+import { type ColumnType, isTemporal, REACH } from "../../values/column-type.js";
 import { arrayItems, type FieldWriter, quoted } from "../csv.js";
 import { type Dialect, fixedNumberType, renderFor } from "../dialect.js";
 

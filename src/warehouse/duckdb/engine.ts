@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { totalmem } from "node:os";
 import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
-import { isDiskFull, messageOf } from "../../errors.js";
+import { isDiskFull, messageOf } from "../../base/errors.js";
 import type { CatalogTable } from "../catalog.js";
 import type { TextRow } from "../ledger.js";
 

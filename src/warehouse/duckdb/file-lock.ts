@@ -1,8 +1,8 @@
 import { closeSync, fstatSync, mkdirSync, openSync, rmSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf, FatalError, messageOf } from "../../errors.js";
-import { type Database, isBusy, lockFile } from "../../state/sqlite-driver.js";
+import { codeOf, FatalError, messageOf } from "../../base/errors.js";
+import { type Database, isBusy, lockFile } from "../../base/sqlite-driver.js";
 import { scratchPath } from "../scratch.js";
 
 export const WRITER_LOCK = ".lock";

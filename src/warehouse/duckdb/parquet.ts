@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { type ColumnType, isTemporal, TEXT } from "../../load/column-type.js";
+import { type ColumnType, isTemporal, TEXT } from "../../values/column-type.js";
 import { type CatalogTable, Names } from "../catalog.js";
 import type { TextRow } from "../ledger.js";
 import { createTable } from "../merge.js";

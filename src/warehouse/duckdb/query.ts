@@ -1,6 +1,6 @@
 import * as api from "@duckdb/node-api";
-import type { Json } from "../../decode/json.js";
-import { messageOf, UsageError } from "../../errors.js";
+import { messageOf, UsageError } from "../../base/errors.js";
+import type { Json } from "../../values/json.js";
 import { jsonNumber, ONE_SELECT } from "../query.js";
 import type { QueryResult } from "../warehouse.js";
 import { openInstance } from "./engine.js";

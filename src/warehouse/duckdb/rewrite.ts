@@ -1,5 +1,5 @@
 import { chmod, rename, stat } from "node:fs/promises";
-import { isDiskFull, messageOf } from "../../errors.js";
+import { isDiskFull, messageOf } from "../../base/errors.js";
 import type { Catalog } from "../catalog.js";
 import { duckdb } from "./dialect.js";
 import type { Attachment } from "./transaction.js";

@@ -1,4 +1,4 @@
-import { type Cell, type ColumnType, isTemporal, type Misfit, REACH } from "../../load/column-type.js";
+import { type Cell, type ColumnType, isTemporal, type Misfit, REACH } from "../../values/column-type.js";
 import { shortHash } from "../catalog.js";
 import { arrayItems, type FieldWriter, quoted } from "../csv.js";
 import { type Dialect, fixedNumberType, renderFor } from "../dialect.js";

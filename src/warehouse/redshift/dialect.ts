@@ -1,4 +1,4 @@
-import { type Cell, type ColumnType, isTemporal, type Misfit, REACH } from "../../load/column-type.js";
+import { type Cell, type ColumnType, isTemporal, type Misfit, REACH } from "../../values/column-type.js";
 import { type Dialect, fixedNumberType, renderFor } from "../dialect.js";
 import { checkNul } from "../postgres/dialect.js";
 

@@ -1,12 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
+import { messageOf, UsageError } from "../../base/errors.js";
+import type { Log } from "../../base/log.js";
 import type { RedshiftConfig } from "../../config/warehouses.js";
-import { messageOf, UsageError } from "../../errors.js";
 import type { Lake } from "../../lake/lake.js";
 import { areaPrefix, type LakePath, loadPath } from "../../lake/paths.js";
-import type { Log } from "../../log.js";
-import type { MappedTenant } from "../../registry/mapped-tenant.js";
+import type { MappedTenant } from "../../model/mapped-tenant.js";
 import { BOOKKEEPING } from "../catalog.js";
 import { columnList } from "../merge.js";
 import type { Row, TablePlan } from "../plan.js";

@@ -2,8 +2,8 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import pg from "pg";
 import { from as copyFrom } from "pg-copy-streams";
+import { codeOf, messageOf } from "../../base/errors.js";
 import type { ServerConfig } from "../../config/warehouses.js";
-import { codeOf, messageOf } from "../../errors.js";
 import type { TextRow } from "../ledger.js";
 
 /** The most that a server's timeout settings take. */

@@ -1,4 +1,4 @@
-import { FatalError, messageOf } from "../../errors.js";
+import { FatalError, messageOf } from "../../base/errors.js";
 import { quoteName } from "../dialect.js";
 import type { Connection } from "./connection.js";
 import { DENIED, hasCode, IN_USE, retrying } from "./faults.js";

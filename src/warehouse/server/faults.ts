@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf, messageOf } from "../../errors.js";
+import { codeOf, messageOf } from "../../base/errors.js";
 
 export const ATTEMPTS = 8;
 export const NO_DATABASE = "3D000";

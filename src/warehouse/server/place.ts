@@ -1,6 +1,6 @@
 import type { ServerConfig } from "../../config/warehouses.js";
-import { ID } from "../../registry/mapped-tenant.js";
-import { STATE_SCHEMA } from "../../state/postgres.js";
+import { ID } from "../../model/mapped-tenant.js";
+import { STATE_SCHEMA } from "../../model/state-schema.js";
 import { shortHash } from "../catalog.js";
 import { quoteName } from "../dialect.js";
 import type { Target } from "../warehouse.js";

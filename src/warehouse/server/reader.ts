@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import pg from "pg";
-import type { Json } from "../../decode/json.js";
-import { UsageError } from "../../errors.js";
+import { UsageError } from "../../base/errors.js";
+import type { Json } from "../../values/json.js";
 import type { Catalog } from "../catalog.js";
 import { quoteName } from "../dialect.js";
 import { jsonNumber, ONE_SELECT } from "../query.js";

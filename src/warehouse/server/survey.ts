@@ -1,4 +1,4 @@
-import { codeOf, FatalError } from "../../errors.js";
+import { codeOf, FatalError } from "../../base/errors.js";
 import { assertOwner, DamagedError, LEDGER, loadedTables, selectLedger, type TextRow } from "../ledger.js";
 import type { Target } from "../warehouse.js";
 import type { Connection } from "./connection.js";

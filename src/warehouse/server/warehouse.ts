@@ -1,6 +1,6 @@
+import { FatalError, messageOf, UsageError } from "../../base/errors.js";
 import type { Tables } from "../../config/tables.js";
 import type { ServerConfig } from "../../config/warehouses.js";
-import { FatalError, messageOf, UsageError } from "../../errors.js";
 import { type CatalogTable, pageRows } from "../catalog.js";
 import { quoteName } from "../dialect.js";
 import { createLedger, LEDGER, ownContents, parseLedger, type TextRow } from "../ledger.js";

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { expect } from "vitest";
 import { kafkaSource } from "../../../src/config/kafka-source.js";
+import type { Message } from "../../../src/model/message.js";
 import { openKafkaSource } from "../../../src/source/kafka/kafka.js";
-import type { Message } from "../../../src/source/source.js";
 import { startConnect } from "../../servers/connect.js";
 import { startKafka } from "../../servers/kafka.js";
 import { until } from "../../servers/process.js";

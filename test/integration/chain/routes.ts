@@ -1,5 +1,5 @@
 import { expect, onTestFinished } from "vitest";
-import type { Message } from "../../../src/source/source.js";
+import type { Message } from "../../../src/model/message.js";
 import { sendToQueue } from "../../../src/source/sqs/send.js";
 import { startSqs } from "../../servers/sqs.js";
 import { expectConverged, expectIsolated } from "./compare.js";

@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { beforeAll, describe, expect, test } from "vitest";
-import { readErasure } from "../../../src/control/erase.js";
+import { readErasure } from "../../../src/operations/erase.js";
 import {
   control,
   expectRefusal,

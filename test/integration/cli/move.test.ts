@@ -1,5 +1,5 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { moveStore } from "../../../src/control/stores.js";
+import { moveStore } from "../../../src/operations/stores.js";
 import {
   control,
   duckdb,

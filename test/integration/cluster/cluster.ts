@@ -1,9 +1,9 @@
 import { gunzipSync } from "node:zlib";
 import pg from "pg";
 import { afterAll, beforeAll, expect, onTestFailed, onTestFinished } from "vitest";
-import { readStatus } from "../../../src/control/status.js";
 import { openLake } from "../../../src/lake/open.js";
 import { areaPrefix } from "../../../src/lake/paths.js";
+import { readStatus } from "../../../src/operations/status.js";
 import { sendToQueue } from "../../../src/source/sqs/send.js";
 import { readSource } from "../../../src/state/sources.js";
 import type { State } from "../../../src/state/sql.js";

@@ -1,5 +1,5 @@
 import { Random } from "../../../src/example/random.js";
-import { noCounts } from "../../../src/route/memory.js";
+import { noCounts } from "../../../src/rows/catalog.js";
 import { bump, create, item, order, remove, update } from "../../support/events.js";
 
 type Family = { id: number; tenant: string; moves: boolean; total: number; hasBump: boolean };

@@ -1,7 +1,7 @@
 import { cpSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { readStatus } from "../../../src/control/status.js";
+import { readStatus } from "../../../src/operations/status.js";
 import { openState } from "../../../src/state/open.js";
 import { filesIn } from "../../cli/support.js";
 import { Random } from "../../simulation/random.js";

@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from "vitest";
-import { listBatches } from "../../../src/control/batches.js";
+import { listBatches } from "../../../src/operations/batches.js";
 import { control, select, sharedWorkspace, statusOf } from "../../cli/support.js";
 import { create, item, order, truncate } from "../../support/events.js";
 import { until } from "../../support/workspace.js";

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { UsageError } from "../../../src/errors.js";
+import { UsageError } from "../../../src/base/errors.js";
 import { startMariadb } from "../../servers/mariadb.js";
 import { initialised } from "./support.js";
 

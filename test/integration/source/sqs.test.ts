@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ReceiveMessageCommand } from "@aws-sdk/client-sqs";
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { FatalError, UsageError } from "../../../src/base/errors.js";
 import { sqsSource } from "../../../src/config/sqs-source.js";
-import { FatalError, UsageError } from "../../../src/errors.js";
 import { openSource } from "../../../src/source/open.js";
 import { probeQueue } from "../../../src/source/sqs/probe.js";
 import { Queue } from "../../../src/source/sqs/queue.js";

@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { FatalError } from "../../../src/errors.js";
-import { MAX_MESSAGE_BYTES } from "../../../src/limits.js";
+import { FatalError } from "../../../src/base/errors.js";
+import { MAX_MESSAGE_BYTES } from "../../../src/base/limits.js";
 import { bodiesOf, numbered } from "../contract.js";
 import { eventFolder } from "./folder.js";
 

@@ -1,7 +1,7 @@
 import { chmodSync, mkdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
-import { FatalError, UsageError } from "../../../src/errors.js";
+import { FatalError, UsageError } from "../../../src/base/errors.js";
 import { openSource } from "../../../src/source/open.js";
 import { Consumer } from "../contract.js";
 import { eventFolder } from "./folder.js";

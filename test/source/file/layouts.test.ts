@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { MAX_MESSAGE_BYTES } from "../../../src/limits.js";
+import { MAX_MESSAGE_BYTES } from "../../../src/base/limits.js";
 import { Fingerprint } from "../../../src/source/file/fingerprint.js";
 import { bodiesOf } from "../contract.js";
 import { eventFolder } from "./folder.js";

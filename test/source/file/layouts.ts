@@ -1,6 +1,6 @@
+import type { Message } from "../../../src/model/message.js";
 import { Fingerprint } from "../../../src/source/file/fingerprint.js";
 import { type Place, Splitter } from "../../../src/source/file/splitter.js";
-import type { Message } from "../../../src/source/source.js";
 
 const source = { version: "3.6.1.Final", db: "kds", table: "orders", lsn: 7 };
 const fields = [

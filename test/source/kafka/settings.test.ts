@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
+import { FatalError } from "../../../src/base/errors.js";
 import { kafkaSource } from "../../../src/config/kafka-source.js";
-import { FatalError } from "../../../src/errors.js";
 import { advance, formatCursor, parseCursor } from "../../../src/source/kafka/cursor.js";
 
 const base = { type: "kafka", brokers: ["kafka-1:9092"], topics: ["kds.public.orders"] };

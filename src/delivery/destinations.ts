@@ -1,0 +1,69 @@
+import { FatalError } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import type { Config } from "../config/config.js";
+import type { Lake } from "../lake/lake.js";
+import { openLake } from "../lake/open.js";
+import type { MappedTenant } from "../model/mapped-tenant.js";
+import type { Registration } from "../registry/directory.js";
+import { MarkWatch } from "../restore/mark.js";
+import { readRegistrations } from "../state/registries.js";
+import type { Sql } from "../state/sql.js";
+import { openWarehouse } from "../warehouse/open.js";
+import type { Target, Warehouse } from "../warehouse/warehouse.js";
+
+export interface Place {
+  readonly warehouse: Warehouse;
+  readonly target: Target;
+  readonly registration: Registration;
+}
+
+/** The lake and the warehouses. Each warehouse is opened when a tenant first needs it. */
+export class Destinations {
+  readonly #opened = new Map<string, Promise<Warehouse>>();
+
+  constructor(
+    readonly lake: Lake,
+    private readonly openers: ReadonlyMap<string, () => Promise<Warehouse>>,
+    /** Keeps loads and chores from acting for a state that was restored. */
+    readonly mark?: MarkWatch,
+  ) {}
+
+  static async open(config: Config, log: Log): Promise<Destinations> {
+    const lake = await openLake(config.lake);
+    const openers = [...config.warehouses].map(([name, settings]): [string, () => Promise<Warehouse>] => [
+      name,
+      () => openWarehouse(settings, { tables: config.tables, lake, log }),
+    ]);
+    return new Destinations(lake, new Map(openers), new MarkWatch(lake));
+  }
+
+  has(warehouse: string): boolean {
+    return this.openers.has(warehouse);
+  }
+
+  /** Where a tenant is registered now, active or not. */
+  async find(sql: Sql, tenant: MappedTenant): Promise<Place | undefined> {
+    const [registration] = await readRegistrations(sql, tenant.tenantId);
+    return registration && this.place(tenant, registration);
+  }
+
+  async place(tenant: MappedTenant, registration: Registration): Promise<Place> {
+    const name = registration.warehouse;
+    const opening = this.#opened.get(name) ?? this.openers.get(name)?.();
+    if (opening === undefined) {
+      throw new FatalError(`The configuration has no warehouse "${name}". Add it, or register the tenant on another.`);
+    }
+    this.#opened.set(name, opening);
+    try {
+      return { warehouse: await opening, target: { tenant, database: registration.tenant_database }, registration };
+    } catch (error) {
+      this.#opened.delete(name);
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.#opened.values()].map(async (opening) => (await opening).close()));
+    await this.lake.close();
+  }
+}

@@ -1,0 +1,208 @@
+import { messageOf } from "../base/errors.js";
+import type { Log } from "../base/log.js";
+import { failedPath } from "../lake/paths.js";
+import { type BatchRecord, markLoaded, readBatches } from "../state/batches.js";
+import { addChore, readChores, requestRebuild } from "../state/chores.js";
+import { recordFailedRows } from "../state/failed-rows.js";
+import { addIntentForAll } from "../state/intents.js";
+import { interruptRouters } from "../state/meta.js";
+import { readRegistrations } from "../state/registries.js";
+import type { Sql, State } from "../state/sql.js";
+import {
+  clearFailure,
+  markCleared,
+  markExported,
+  readLoad,
+  recordFailure,
+  type TenantLoad,
+} from "../state/tenant-loads.js";
+import { needsRefill } from "../warehouse/catalog.js";
+import { collapse } from "./changes.js";
+import { doChore } from "./chores.js";
+import type { Destinations, Place } from "./destinations.js";
+import { exportUnlessOvertaken, storesOf } from "./export.js";
+import { FAILURE_FILE, type Stage, writeFailedRows, writeFailure } from "./failed-packages.js";
+import { checkLedger, LedgerMismatch } from "./ledger.js";
+import { emptyArea } from "./purge.js";
+
+/** One load takes no more than this, unless it is a single batch. The same waiting batches always group alike. */
+const MAX_LOAD_BYTES = 12 * 1024 * 1024;
+const MAX_LOAD_BATCHES = 1000;
+const MAX_BACKOFF_MS = 60_000;
+
+export interface LoaderOptions {
+  readonly state: State;
+  readonly stateId: string;
+  readonly destinations: Destinations;
+  readonly exportEveryMs: number | undefined;
+  readonly log: Log;
+  readonly now: () => number;
+}
+
+interface Failure {
+  readonly error: unknown;
+  /** Set if the error is that warehouse's. */
+  readonly warehouse: string | undefined;
+}
+
+/** Drains one tenant: a group of its waiting batches, then its chores. Gives what blocked it, if anything did. */
+export async function drainTenant(options: LoaderOptions, tenantId: string): Promise<Failure | undefined> {
+  const load = await readLoad(options.state, tenantId);
+  return load && new Drain(options, load).run();
+}
+
+class Drain {
+  readonly #tenantId: string;
+  #stage: Stage = "load";
+  #batches: readonly BatchRecord[] = [];
+  #warehouse: string | undefined;
+  /** Set once the warehouse is known to work. */
+  #place: Place | undefined;
+
+  constructor(
+    private readonly options: LoaderOptions,
+    private readonly load: TenantLoad,
+  ) {
+    this.#tenantId = load.tenant.tenantId;
+  }
+
+  async run(): Promise<Failure | undefined> {
+    const failures: Failure[] = [];
+    // A purge goes ahead even while the warehouse fails.
+    for (const step of [(): Promise<void> => this.#load(), (): Promise<void> => this.#doChores()]) {
+      await step().catch(async (error: unknown) => {
+        const warehouse = this.#stage === "load" || this.#stage === "clear" ? this.#warehouse : undefined;
+        if (failures.push({ error, warehouse }) === 1) await this.#fail(error);
+      });
+    }
+    if (failures.length === 0 && this.load.attempts > 0) await clearFailure(this.options.state, this.#tenantId);
+    return failures[0];
+  }
+
+  async #load(): Promise<void> {
+    const { state, destinations, exportEveryMs, now } = this.options;
+    const { load } = this;
+    const [registration] = await readRegistrations(state, this.#tenantId);
+    if (!registration?.active || load.paused || load.erased) return;
+    await destinations.mark?.require(state);
+    this.#batches = groupOf(await readBatches(state, this.#tenantId, load.loaded_sequence, MAX_LOAD_BATCHES));
+    this.#warehouse = registration.warehouse;
+    const place = await destinations.place(load.tenant, registration);
+    if (load.must_clear) {
+      this.#stage = "clear";
+      await place.warehouse.clear(place.target);
+      await emptyArea(destinations.lake, load.tenant, "failed");
+      if (!(await markCleared(state, this.#tenantId, load.epoch))) return this.#rebuildAgain();
+    }
+    await this.#loadBatches(place);
+    this.#place = place;
+
+    const loaded = this.#batches.at(-1)?.id ?? load.loaded_batch;
+    this.#batches = [];
+    if (exportEveryMs === undefined || loaded === load.exported_batch || load.exported_at >= now() - exportEveryMs)
+      return;
+    const stores = await storesOf(state, this.#tenantId);
+    // During a chore the tables are half filled, or hold rows that are about to go.
+    if ((await readChores(state, this.#tenantId)).length > 0) return;
+    this.#stage = "export";
+    if (await exportUnlessOvertaken(state, place, destinations.lake, stores)) {
+      await markExported(state, this.#tenantId, loaded, now());
+    }
+  }
+
+  /** Another loader cleared the warehouse first, so this one may have removed what that has loaded since. */
+  #rebuildAgain(): Promise<void> {
+    return this.options.state.transaction(async (sql) => {
+      await interruptRouters(sql);
+      const current = await readLoad(sql, this.#tenantId);
+      if (current && !current.must_clear && !current.erased) await requestRebuild(sql, this.#tenantId);
+    });
+  }
+
+  async #loadBatches({ warehouse, target }: Place): Promise<void> {
+    const { state, stateId, destinations, log, now } = this.options;
+    const { load } = this;
+    const batches = this.#batches;
+    const [first, last] = [batches[0], batches.at(-1)];
+    if (first === undefined || last === undefined) return;
+    const tenantId = this.#tenantId;
+    const batchId = last.id;
+
+    this.#stage = "read";
+    const changes = await collapse(destinations.lake, load.tenant, batches);
+    this.#stage = "load";
+    const { failed, catalog } = await warehouse.load(target, {
+      changes,
+      checkLedger: (found) => checkLedger(found, stateId, load, batches),
+      ledger: { stateId, tenantId, epoch: load.epoch, sequence: last.sequence, batchId },
+    });
+
+    this.#stage = "record";
+    if (failed.length > 0) {
+      await writeFailedRows(destinations.lake, load.tenant, batchId, failed, changes);
+      log.warn({ tenant: tenantId, batch: batchId, rows: failed.length }, 'rows failed: see "tenant-cdc batches list"');
+    }
+    if (load.attempts > 0) await destinations.lake.remove([failedPath(load.tenant, first.id, FAILURE_FILE)]);
+    // The catalog remembers the need, so a load that is repeated after a crash finds it again.
+    const refills = catalog.filter((table) => needsRefill(table, load.loaded_sequence));
+    await state.transaction(async (sql) => {
+      if (refills.length > 0) await interruptRouters(sql);
+      if (!(await markLoaded(sql, load, batches, now()))) return;
+      for (const { source } of refills) await requestRefill(sql, tenantId, source);
+      if (failed.length === 0 && load.failed_rows === 0) return;
+      await recordFailedRows(sql, { tenantId, batchId, changed: load.failed_rows > 0 ? changes : [], failed }, now());
+    });
+    log.debug({ tenant: tenantId, batches: batches.length, rows: changes.length }, "loaded");
+  }
+
+  async #fail(error: unknown): Promise<void> {
+    const { state, destinations, log, now } = this.options;
+    const { load } = this;
+    const current = await readLoad(state, this.#tenantId);
+    const overtaken = current?.epoch !== load.epoch || current.loaded_sequence !== load.loaded_sequence;
+    // Another loader may have got further with a later view of the batches. Then the next drain starts from there.
+    const outdated =
+      error instanceof LedgerMismatch &&
+      error.sequence > load.last_sequence &&
+      error.sequence <= (current?.last_sequence ?? 0);
+    if (this.#batches.length > 0 && (overtaken || outdated)) return;
+
+    const message = messageOf(error).replaceAll("\0", "");
+    const attempts = load.attempts + 1;
+    log.error({ tenant: this.#tenantId, stage: this.#stage, attempts }, `tenant is blocked: ${message}`);
+    const [batch] = this.#batches;
+    if (batch !== undefined) {
+      const failure = { stage: this.#stage, error: message, attempts, failed_at: new Date(now()).toISOString() };
+      // The lake itself may be what fails. The state has the error either way.
+      await writeFailure(destinations.lake, load.tenant, batch.id, failure).catch(() => {});
+    }
+    await recordFailure(state, this.#tenantId, message, now() + Math.min(MAX_BACKOFF_MS, 500 * 2 ** attempts));
+  }
+
+  async #doChores(): Promise<void> {
+    const { state } = this.options;
+    // Another loader may have finished an erasure while this one was held up, and then wrote.
+    if (!this.load.erased && (await readLoad(state, this.#tenantId))?.erased) {
+      await addChore(state, this.#tenantId, { kind: "erase" });
+    }
+    for (const record of await readChores(state, this.#tenantId)) {
+      if (record.waits_for_routers) continue;
+      this.#batches = [];
+      this.#stage = record.chore.kind;
+      await doChore(this.options, record, this.#place);
+    }
+  }
+}
+
+/** A rebuild of one table, which clears nothing. Its chore holds back `verify` and exports until the images have loaded. */
+async function requestRefill(sql: Sql, tenant: string, table: string): Promise<void> {
+  await addIntentForAll(sql, { kind: "rebuild", tenant, table }, await addChore(sql, tenant, { kind: "rebuild" }));
+}
+
+function groupOf(waiting: readonly BatchRecord[]): BatchRecord[] {
+  let bytes = 0;
+  return waiting.filter(({ size }, at) => {
+    bytes += size;
+    return at === 0 || bytes <= MAX_LOAD_BYTES;
+  });
+}

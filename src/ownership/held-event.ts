@@ -1,0 +1,83 @@
+import type { Reason } from "../decode/event.js";
+import type { Message } from "../model/message.js";
+import type { Stamp } from "../model/version.js";
+import type { Memory } from "../rows/catalog.js";
+import type { RowRef } from "./resolve.js";
+
+export interface Why {
+  readonly reason: Reason;
+  readonly detail: string;
+  readonly store: string | null;
+  readonly waitingFor: RowRef | null;
+}
+
+/**
+ * A parked or quarantined message. Most are folded into their row, and go when it resolves. A loose one could not be,
+ * so it has its own cause, and a replay decodes it again.
+ */
+export interface HeldEvent {
+  /** Rises in transport order. */
+  readonly id: number;
+  /** Its place in transport order, among all messages. */
+  readonly arrival: number;
+  readonly rowId: number | null;
+  /** Set on a loose event. */
+  readonly causeId: number | null;
+  why: Why;
+  readonly account: string | null;
+  readonly table: string | null;
+  readonly key: string | null;
+  readonly commitTime: number | null;
+  /** The snapshot floor at intake, so that a replay gives the event the same version. */
+  readonly snapshotFloor: string | null;
+  /** In a key change, the old key's values, which the event may need when it is replayed. */
+  readonly inherited: string | null;
+  readonly receivedAt: number;
+  readonly message: Message;
+}
+
+/** How an event reached the router. */
+export interface Arrival {
+  /** Set on a replayed event, which keeps its id if it is held again. */
+  readonly heldId: number | null;
+  readonly message: Message;
+  readonly receivedAt: number;
+  readonly snapshotFloor: string | null;
+  readonly inherited: string | null;
+  readonly changesKey: boolean;
+  /** Why a replayed event was held. */
+  readonly was: Why | null;
+}
+
+export function heldEventOf(
+  memory: Memory,
+  {
+    account,
+    table,
+    key = null,
+  }: { readonly account: string | null; readonly table: string | null; readonly key?: string | null },
+  stamp: Stamp,
+  { heldId, snapshotFloor, inherited, receivedAt, message }: Arrival,
+  rowId: number | null,
+  why: Why,
+): HeldEvent {
+  return {
+    id: heldId ?? memory.newId(),
+    arrival: stamp.arrival,
+    rowId,
+    causeId: null,
+    why,
+    account,
+    table,
+    key,
+    commitTime: stamp.time,
+    snapshotFloor,
+    inherited,
+    receivedAt,
+    message,
+  };
+}
+
+export function outcomeOf({ reason }: Why): "parked" | "quarantined" {
+  return reason === "missing_parent" ? "parked" : "quarantined";
+}

@@ -1,0 +1,106 @@
+import type { Delete, Upsert } from "../decode/event.js";
+import type { Stamp } from "../model/version.js";
+import { escapesCascade, repeatsCascaded } from "../ownership/cascade.js";
+import { digest, type Row, type Tie } from "../ownership/row.js";
+import type { Window } from "../ownership/window.js";
+import { stringifyExact } from "../values/json.js";
+import { compare, isOlder, isTruncated } from "./order.js";
+import { normalValues, sameValues } from "./toast.js";
+
+// Tells a new event from one that has come before. Most differ in version from their row. The hard ones tie with it, as
+// the statements of a compressed MySQL transaction do. Say that an order is put in store A and then in store B, at one
+// position, and both events come again. Applying the first would send the order's newer items to A's tenant.
+
+/**
+ * - `unsure` may be either, and would move the row. It is held.
+ * - `confirms` repeats the row's last event, and so shows that the unsure ones before it were repeats too.
+ */
+export type Verdict = "new" | "repeat" | "unsure" | "confirms";
+
+/** Past this many events at one version, their digests are no longer kept, and each may be a repeat. */
+const MAX_DIGESTS = 500;
+
+export function currentValues(row: Row): string | null {
+  return row.pending?.image ?? (row.live ? row.image : null);
+}
+
+function digestOf(image: string | null): string {
+  return image === null ? "" : digest(normalValues(image)).slice(0, 12);
+}
+
+function hasVersion({ rank, time }: Stamp): boolean {
+  return rank !== null || time !== null;
+}
+
+function moves(row: Row, event: Upsert | Delete): boolean {
+  return event.kind === "upsert" && (row.ownStore !== null || row.parent !== null) && row.isMovedTo(event);
+}
+
+/** `image` is the event's, filled in, or null for a delete. */
+export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null): Verdict {
+  const { scope, marks } = row;
+  if (row.arrival === 0) return "new";
+  if (isOlder(stamp, row, scope)) return escapesCascade(row, event, stamp) ? "new" : "repeat";
+  // The row keeps the last position that it had, so its version alone may not show its later events that had none.
+  if (stamp.rank === null && (stamp.time ?? Infinity) < (row.latest ?? -Infinity)) return "repeat";
+  if (compare(stamp, row, scope) > 0) return "new";
+  if (repeatsCascaded(row, event, stamp)) return "repeat";
+
+  const invalid = marks?.invalid && !isOlder(stamp, marks.invalid, scope) ? marks.invalid : undefined;
+  const followsUnsure = window.memory.causes.get(invalid?.causeId ?? 0)?.reason === "unknown_order";
+  const { trustsArrival } = window.rules;
+  if (!hasVersion(stamp) && !trustsArrival && (followsUnsure || moves(row, event))) return "unsure";
+  const isSame = sameValues(image, currentValues(row));
+  if (followsUnsure && isSame && !trustsArrival) return "confirms";
+  // An invalid move and this event share a position, and the move was just redelivered. Apply this event again, or the
+  // row stays in doubt.
+  if (invalid !== undefined && (!followsUnsure || trustsArrival)) return "new";
+  // The content of a truncated or discarded event is gone, so its version has to do.
+  if (isSame || isTruncated(stamp, scope) || (marks?.discarded && stamp.rank !== null)) return "repeat";
+  const tie = tieOf(row, stamp);
+  return tie === undefined || trustsArrival ? "new" : judgeInTie(row, tie, event, stamp, image);
+}
+
+/** A rank of format 1 names a whole SQL Server commit, so the row may have had any number of that commit's events. */
+export function tieOf({ marks, rank }: Row, stamp: Stamp): Tie | undefined {
+  const namesCommit = rank !== null && stamp.rank !== rank && stamp.rank?.startsWith(rank);
+  return marks?.tie ?? (namesCommit ? { digests: null, ascending: false, moved: false } : undefined);
+}
+
+/** Whether an update's `before` has the values that a row has now. */
+export function startsFrom({ before }: Upsert | Delete, row: Row): boolean {
+  return before !== null && sameValues(stringifyExact(before), currentValues(row));
+}
+
+function judgeInTie(row: Row, tie: Tie, event: Upsert | Delete, stamp: Stamp, image: string | null): Verdict {
+  if (stamp.arrival < (tie.repeatedAt ?? 0)) return "repeat";
+  if (tie.digests?.includes(digestOf(image)) === false) return "new";
+  // The row has had these values at this version. It may also have returned to them, if the event can follow the last.
+  if (event.op === "c" && row.exists) return "repeat";
+  if (event.op === "u" && event.before !== null && !startsFrom(event, row)) return "repeat";
+  const step = tie.ascending && event.ordinal !== null ? event.ordinal - row.ordinal : 0;
+  if (step > 0) return "new";
+  if (step < 0 && event.op === "u" && event.before === null) return "repeat";
+  // Events that keep their row in place can be applied again, as the rest of them follow and end as they did before.
+  // Not so if an ancestor has changed since, as it may have taken the row to a tenant that never had these values.
+  return tie.moved || moves(row, event) || hasAncestorAfter(row, row) ? "unsure" : "new";
+}
+
+function hasAncestorAfter(version: Stamp, { ownStore, parent }: Row): boolean {
+  if (ownStore !== null || parent === null) return false;
+  return isOlder(version, parent, parent.scope) || hasAncestorAfter(version, parent);
+}
+
+/** What a row must remember once this new event is applied to it. */
+export function tieAfter(row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null): Tie | undefined {
+  if (row.arrival === 0 || !hasVersion(stamp) || compare(stamp, row, row.scope) !== 0) return undefined;
+  const { digests = [digestOf(currentValues(row))], ascending = true, moved = false } = tieOf(row, stamp) ?? {};
+  const own = digestOf(image);
+  const isNovel = digests?.includes(own) === false;
+  const all = isNovel ? [...digests, own] : digests;
+  return {
+    digests: all !== null && all.length <= MAX_DIGESTS ? all : null,
+    ascending: ascending && isNovel && (event.ordinal ?? 0) > row.ordinal,
+    moved: moved || moves(row, event),
+  };
+}
