@@ -176,7 +176,7 @@ class Sample implements Source {
 }
 
 async function countRows(sql: Sql, config: Config, tenantId: string): Promise<Record<string, number>> {
-  const rows = await TenantRows.open(sql, config, tenantId);
+  const rows = await TenantRows.open(sql, tenantId);
   const counts: [string, number][] = [];
   for (const table of config.tables.keys()) {
     let count = 0;

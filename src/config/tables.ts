@@ -93,7 +93,6 @@ export interface Table extends Pick<Written, "key" | "where" | "store" | "schema
   readonly parents: readonly ParentRule[];
   /** When a row that has neither a store nor a parent is shared. An empty condition always holds. */
   readonly shared?: Condition;
-  readonly parent?: ParentRule;
   readonly isClaimed: boolean;
   /** What this table's rows claim. The file says it from the other side, as `claimed_by`. */
   readonly claims: readonly Reference[];
@@ -118,7 +117,6 @@ export function tablesFrom(written: WrittenTables): Tables {
         where,
         store,
         parents: parent ?? [],
-        parent: parent?.[0],
         shared: typeof shared === "object" ? shared.when : shared ? [] : undefined,
         isClaimed: claimed_by !== undefined,
         claims: (claimsBy.get(name) ?? []).map(({ table, entry }) => ({ ...entry, table })),

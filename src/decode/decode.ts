@@ -6,13 +6,13 @@ import { Digits, endOfContainer, isObject, type JsonObject, member, parseExact, 
 import { storable } from "../values/key.js";
 import { hashKey, sameKey } from "../values/key-value.js";
 import { isPlaceholder } from "../values/placeholder.js";
-import { type ChangeEnvelope, envelopeOf, FLATTENED_DELETE } from "./envelope.js";
+import { type ChangeEnvelope, envelopeOf } from "./envelope.js";
 import type { Decoded, QuarantineReason, Rejected } from "./event.js";
 import { keyOf, spellingOf } from "./identity.js";
 import { type KeyTypes, keyTypesOf } from "./key-types.js";
-import { misfitOfParentKey, placeOf } from "./place.js";
+import { candidatesOf, placeOf, storeOf } from "./place.js";
 import { signalOf } from "./signal.js";
-import { describeUnknown, homeOf, type IgnoredTables } from "./table-names.js";
+import { problemOfUnlisted, homeOf, type IgnoredTables } from "./table-names.js";
 import { readWrapper } from "./wrapper.js";
 
 /** The part of the configuration that decides what a source's messages mean. */
@@ -30,16 +30,16 @@ export const IGNORED: Decoded = { kind: "ignored" };
 export function decode(message: Message, rules: DecodeRules): Decoded {
   const envelope = envelopeOf(message, accountField(rules.account));
   if (envelope.kind === "change") return decodeChange(envelope, message, rules);
-  if (envelope.kind === "invalid") return unreadable(envelope.detail, message, rules, envelope.outlined);
+  if (envelope.kind === "invalid") return unreadable(envelope.problem, message, rules, envelope.outlined);
   // Kafka's own tombstone has no body at all. The text "null" beside a key is a delete that flattening emptied.
-  return envelope.kind === "null" && message.key !== undefined ? unreadable(FLATTENED_DELETE, message, rules) : IGNORED;
+  return envelope.kind === "null" && message.key !== undefined ? unreadable({ code: "flattened_delete" }, message, rules) : IGNORED;
 }
 
-function unreadable(detail: string, message: Message, rules: DecodeRules, outlined?: ChangeEnvelope): Rejected {
+function unreadable(problem: Problem, message: Message, rules: DecodeRules, outlined?: ChangeEnvelope): Rejected {
   const account = accountOf(rules.account, outlined?.source ?? {}, message.attributes);
-  if (outlined === undefined) return { kind: "rejected", reason: "invalid_message", detail, account, table: null };
+  if (outlined === undefined) return { kind: "rejected", reason: "invalid_message", problem, account, table: null };
   const table = String(outlined.source.table);
-  return reject("invalid_message", detail, outlined, account, rules.tables.get(table) ?? rules.formerTables.get(table));
+  return reject("invalid_message", problem, outlined, account, rules.tables.get(table) ?? rules.formerTables.get(table));
 }
 
 function decodeChange(envelope: ChangeEnvelope, message: Message, rules: DecodeRules): Decoded {
@@ -47,7 +47,7 @@ function decodeChange(envelope: ChangeEnvelope, message: Message, rules: DecodeR
   const attributes = envelope.attributes ? { ...message.attributes, ...envelope.attributes } : message.attributes;
   const account = accountOf(rules.account, source, attributes);
   const { table } = source;
-  if (typeof table !== "string") return reject("invalid_message", "has no source.table", envelope, account);
+  if (typeof table !== "string") return reject("invalid_message", { code: "no_table" }, envelope, account);
   const home = homeOf(source);
   const { database, schema } = home;
   const config = rules.tables.get(table);
@@ -56,14 +56,13 @@ function decodeChange(envelope: ChangeEnvelope, message: Message, rules: DecodeR
     return signal === undefined ? IGNORED : { kind: "ignored", signal };
   }
   if (config === undefined) {
-    const detail = describeUnknown(table, rules.tables);
-    return reject("unknown_table", detail, envelope, account, rules.formerTables.get(table));
+    return reject("unknown_table", problemOfUnlisted(table, rules.tables), envelope, account, rules.formerTables.get(table));
   }
   if (account === null) {
-    const detail = `the message lacks its declared account (${JSON.stringify(rules.account)})`;
-    return reject("missing_account_mapping", detail, envelope, account, config);
+    const problem: Problem = { code: "no_account", rule: JSON.stringify(rules.account) };
+    return reject("missing_account_mapping", problem, envelope, account, config);
   }
-  const invalid = (detail: string): Rejected => reject("invalid_message", detail, envelope, account, config);
+  const invalid = (problem: Problem): Rejected => reject("invalid_message", problem, envelope, account, config);
   const { version, position, ordinal, marker } = envelope.coordinates;
   const logRecord = op === "d" && isPlainDelete(message) ? null : envelope.coordinates.logRecord;
   if (op === "t") {
@@ -71,14 +70,10 @@ function decodeChange(envelope: ChangeEnvelope, message: Message, rules: DecodeR
   }
 
   const key = (row && keyOf(row, config.key, config, shape)) ?? (op === "d" ? recordKey(message.key, config) : null);
-  if (key === null) {
-    return invalid(
-      `has no value for the key of ${table} (${config.key.join(", ")}). Check that it is the primary key, and any type under columns`,
-    );
-  }
+  if (key === null) return invalid({ code: "no_key", table, key: config.key });
   const keyHash = hashKey(key);
   const types = keyTypesOf(config, shape);
-  const spelling = row === null ? 0 : spellingOf(row, config.key, key);
+  const spelling = row === null ? 0 : spellingOf(row, config, key);
   if (op === "d") {
     // biome-ignore format: one field a line would hide what differs from an upsert
     return {
@@ -86,26 +81,27 @@ function decodeChange(envelope: ChangeEnvelope, message: Message, rules: DecodeR
       key, keyHash, types, spelling, before: row, shape,
     };
   }
-  if (row === null || image === null) return invalid("has no row");
+  if (row === null || image === null) return invalid({ code: "no_row" });
 
   const columns = columnsOf(row, config);
-  if (columns.length > MAX_COLUMNS) {
-    return invalid(`has more than ${MAX_COLUMNS} columns. Leave some out with column.exclude.list`);
-  }
+  if (columns.length > MAX_COLUMNS) return invalid({ code: "too_wide" });
   let hasPlaceholders = false;
   for (const column in row) hasPlaceholders ||= isPlaceholder(row[column]);
-  if (hasPlaceholders && hasPlaceholderKey(row, config)) {
-    return invalid(`has a placeholder for its key. Give ${table} REPLICA IDENTITY FULL`);
+  if (hasPlaceholders && hasPlaceholderKey(row, config)) return invalid({ code: "placeholder_key", table });
+  const reading = { row, table: config, shape, types };
+  const place = placeOf(reading);
+  const column = place.link !== UNCHANGED && place.link.kind === "unknown" ? place.link.column : undefined;
+  if (column !== undefined) {
+    if (storeOf(reading) === false) return invalid({ code: "unreadable_store", column: `${config.store}` });
+    // Correcting the declared type then replays the event.
+    const isMisfit = config.columns.has(column) && identityOf(row, column, config, shape) === undefined;
+    if (isMisfit) return invalid({ code: "misfit", column });
   }
-  const { store, storeAsWritten, parentKey } = placeOf(row, config, shape, types);
-  if (store === false) return invalid(`${config.store} holds neither text nor a number of its type`);
-  const misfit = store === null && parentKey === null ? misfitOfParentKey(row, config, shape) : undefined;
-  if (misfit !== undefined) return invalid(`${misfit} does not fit its type. Correct that under columns`);
   // biome-ignore format: as above
   return {
     kind: "upsert", op, account, database, schema, table, version, position, logRecord, ordinal, marker,
     key, keyHash, types, spelling, before, shape,
-    store, storeAsWritten, parentKey, parentKeyHash: hashKey(parentKey ?? ""),
+    place, candidates: hasPlaceholders && leavesOutOwnership(reading) ? candidatesOf(reading) : undefined,
     image, hasPlaceholders, columns, formerKey: formerKeyOf(envelope, key, config, types),
   };
 }
@@ -144,7 +140,7 @@ function columnsOf(row: JsonObject, table: Table): readonly string[] {
 
 function reject(
   reason: QuarantineReason,
-  detail: string,
+  problem: Problem,
   envelope: ChangeEnvelope,
   account: string | null,
   config?: Table,
@@ -152,11 +148,11 @@ function reject(
   const { op, source, coordinates, row, shape } = envelope;
   const types = config && keyTypesOf(config, shape);
   const key = config && row && keyOf(row, config.key, config, shape);
-  const place = types && row && op !== "d" ? placeOf(row, config, shape, types) : undefined;
+  const place = types && row && op !== "d" ? placeOf({ row, table: config, shape, types }) : undefined;
   return {
     kind: "rejected",
     reason,
-    detail,
+    problem,
     account,
     ...homeOf(source),
     table: typeof source.table === "string" ? storable(source.table) : null,

@@ -39,14 +39,14 @@ export type Envelope =
   | { readonly kind: "ignored" }
   | { readonly kind: "null" }
   /** `outlined` is the change as far as it can be told, from a message that is past a limit or is cut short. */
-  | { readonly kind: "invalid"; readonly detail: string; readonly outlined?: ChangeEnvelope };
+  | { readonly kind: "invalid"; readonly problem: Problem; readonly outlined?: ChangeEnvelope };
 
 const IGNORED: Envelope = { kind: "ignored" };
 
-function invalid(detail: string, outline?: string): Envelope {
+function invalid(problem: Problem, outline?: string): Envelope {
   const outlined = outline === undefined ? undefined : readEnvelope(outline);
-  if (outlined?.kind === "invalid") return { ...outlined, detail };
-  return { kind: "invalid", detail, outlined: outlined?.kind === "change" ? outlined : undefined };
+  if (outlined?.kind === "invalid") return { ...outlined, problem };
+  return { kind: "invalid", problem, outlined: outlined?.kind === "change" ? outlined : undefined };
 }
 
 const ENVELOPE_NAME = /^(.+)\.([^.]+)\.([^.]+)\.Envelope$/;
@@ -73,9 +73,6 @@ function legibleChange(body: string): ChangeEnvelope | undefined {
   return change(op, source, isObject(row) ? { ...unknown, ...row } : null, wrapper.envelope, payload.before);
 }
 
-export const FLATTENED_DELETE: string =
-  "a flattened delete with no row. Set delete.tombstone.handling.mode=rewrite on Debezium's flattening transform";
-
 export function envelopeOf({ body, unreadable, outline }: Message, exactField?: string): Envelope {
   return unreadable === undefined ? readEnvelope(body, exactField) : invalid(unreadable, outline);
 }
@@ -99,22 +96,18 @@ export function sourceOf({ body }: Message): JsonObject {
 }
 
 /**
- * Recognises the form of a message. No detail quotes the body, as details are shown without it.
+ * Recognises the form of a message.
  * `exactField` names a field of `source` that must keep every digit.
  */
 function readEnvelope(body: string, exactField: string = "name"): Envelope {
   if (body.length * 3 > MAX_MESSAGE_BYTES && Buffer.byteLength(body) > MAX_MESSAGE_BYTES) {
-    return invalid(
-      "larger than the limit of 16 MB. Leave the large column out with column.exclude.list",
-      outlineOf(body),
-    );
+    return invalid({ code: "too_large" }, outlineOf(body));
   }
   try {
     return readAsWritten(body, exactField) ?? readAnyLayout(body, true);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
-    const detail = "not JSON. Each message must be one whole event from Debezium's JsonConverter";
-    return { kind: "invalid", detail, outlined: legibleChange(body) };
+    return { kind: "invalid", problem: { code: "not_json" }, outlined: legibleChange(body) };
   }
 }
 
@@ -165,7 +158,7 @@ function endOfImage(text: string, start: number): number {
 function readAnyLayout(body: string, outermost: boolean): Envelope {
   if (body.trim() === "") return IGNORED;
   if (endOfContainer(body, 0, MAX_DEPTH) === TOO_DEEP) {
-    return invalid(`nested deeper than ${MAX_DEPTH} levels`, outlineOf(body));
+    return invalid({ code: "too_deep" }, outlineOf(body));
   }
   const message = parseExact(body);
   if (!isObject(message)) return readPayload(message, undefined);
@@ -178,33 +171,29 @@ function readAnyLayout(body: string, outermost: boolean): Envelope {
 }
 
 function readPayload(payload: Json, wrapper: Wrapper | undefined): Envelope {
-  if (payload === null) return wrapper?.flattened && !wrapper.envelope ? invalid(FLATTENED_DELETE) : { kind: "null" };
+  if (payload === null) return wrapper?.flattened && !wrapper.envelope ? invalid({ code: "flattened_delete" }) : { kind: "null" };
   if (Array.isArray(payload) && typeof payload[0] === "string" && payload[0].endsWith("S3Pointer")) {
-    return invalid("a pointer to a body in S3. Send the event itself");
+    return invalid({ code: "s3_pointer" });
   }
-  if (!isObject(payload)) return invalid("not a JSON object. Each message must be one Debezium event");
+  if (!isObject(payload)) return invalid({ code: "not_an_object" });
   const otherFormat = otherFormatOf(payload);
   if (otherFormat !== undefined) return carriesNoRow(payload) ? IGNORED : invalid(otherFormat);
   if ("__op" in payload) return readFlattened(payload, wrapper);
   const { op, source } = payload;
   if (op !== undefined && isObject(source)) {
     if (op === "m") return IGNORED;
-    if (!isOp(op)) return invalid("has an op other than c, r, u, d, t or m");
+    if (!isOp(op)) return invalid({ code: "unknown_op" });
     return change(op, source, op === "d" ? payload.before : payload.after, wrapper?.envelope ?? null, payload.before);
   }
   if (carriesNoRow(payload)) return IGNORED;
-  return invalid(`not a Debezium event, or flattened with no operation. ${FLATTENING_SETTINGS}`);
+  return invalid({ code: "not_debezium" });
 }
-
-const FLATTENING_SETTINGS =
-  "Remove the flattening transform, or give it delete.tombstone.handling.mode=rewrite and " +
-  "add.fields=op,db,schema,table,name,snapshot,source.ts_ms with lsn,sequence (PostgreSQL) or file,pos,row (MySQL)";
 
 function readFlattened(payload: JsonObject, wrapper: Wrapper | undefined): Envelope {
   const { row, source } = unflatten(payload);
   const op = payload.__deleted === "true" || payload.__deleted === true ? "d" : payload.__op;
-  if (!isOp(op)) return invalid(`flattened with no operation. ${FLATTENING_SETTINGS}`);
-  if (typeof source.table !== "string") return invalid(`flattened with no table. ${FLATTENING_SETTINGS}`);
+  if (!isOp(op)) return invalid({ code: "flattened_without", part: "operation" });
+  if (typeof source.table !== "string") return invalid({ code: "flattened_without", part: "table" });
   return change(op, source, row, wrapper?.flattened ?? null);
 }
 

@@ -6,20 +6,6 @@ import type { Signal } from "./signal.js";
 import type { Home } from "./table-names.js";
 import type { EventVersion, Op } from "./version.js";
 
-export const QUARANTINE_REASONS = [
-  "missing_account_mapping",
-  "missing_store_mapping",
-  "ambiguous_mapping",
-  "missing_store",
-  "invalid_message",
-  "unknown_table",
-  "position_regressed",
-  "unknown_order",
-] as const;
-
-export type QuarantineReason = (typeof QUARANTINE_REASONS)[number];
-export type Reason = QuarantineReason | "missing_parent";
-
 interface TableEvent extends Coordinates, Home {
   readonly op: Op;
   /** Empty when the source declares no account. */
@@ -40,12 +26,9 @@ interface RowEvent extends TableEvent {
 
 export interface Upsert extends RowEvent {
   readonly kind: "upsert";
-  /** The row's own store. Undefined, here and for the parent key, when the event has a placeholder there. */
-  readonly store: string | null | undefined;
-  /** Set if the event writes the store otherwise, as it does a `CHAR(n)`. */
-  readonly storeAsWritten: string | undefined;
-  readonly parentKey: string | null | undefined;
-  readonly parentKeyHash: number;
+  readonly place: EventPlace;
+  /** Set if it leaves out a value on which `place` depends. These are the rows that it may then prove to name. */
+  readonly candidates: readonly Pointer[] | undefined;
   readonly image: string;
   readonly hasPlaceholders: boolean;
   /** The names in the image. Events of one table that have the same names share the list. */
@@ -62,25 +45,18 @@ export interface Truncate extends TableEvent {
   readonly kind: "truncate";
 }
 
-/** Where an event puts its row. False is a store that cannot be read. */
-export interface Place {
-  readonly store: Upsert["store"] | false;
-  readonly storeAsWritten?: string;
-  readonly parentKey: Upsert["parentKey"];
-}
-
 /** A message to quarantine, with whatever could be read from it. */
 export interface Rejected extends Partial<Home> {
   readonly kind: "rejected";
   readonly reason: QuarantineReason;
-  readonly detail: string;
+  readonly problem: Problem;
   readonly account: string | null;
   readonly table: string | null;
   readonly key?: string | null;
   readonly formerKey?: string | null;
   readonly types?: KeyTypes;
   /** Set if the event has a row. */
-  readonly place?: Place;
+  readonly place?: EventPlace;
   readonly op?: Op;
   readonly version?: EventVersion;
   readonly logRecord?: string | null;
@@ -96,3 +72,9 @@ export interface Ignored {
 }
 
 export type Decoded = Event | Rejected | Ignored;
+
+/** The other rows that an event names, or may prove to. */
+export function pointersIn(event: Upsert | Rejected): readonly Pointer[] {
+  if (event.kind === "upsert" && event.candidates !== undefined) return event.candidates;
+  return event.place === undefined ? [] : pointersOf(event.place);
+}

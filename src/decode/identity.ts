@@ -37,8 +37,9 @@ export function keyOf(row: JsonObject, columns: readonly string[], table: Table,
   return parts.every((part) => typeof part === "string") && parts.some(Boolean) ? JSON.stringify(parts) : null;
 }
 
-/** Zero, unless the row writes its key otherwise than `key` does. */
-export function spellingOf(row: JsonObject, columns: readonly string[], key: string): number {
+/** Differs between two ways to write one key. */
+export function spellingOf(row: JsonObject, { key: columns, ignoreCase }: Table, key: string): number {
+  if (ignoreCase) return hashText(key);
   let spelling = 0;
   for (const column of columns) {
     const value = row[column];
@@ -73,14 +74,13 @@ function decimalScales(shape: Shape): Map<string | undefined, number> {
 
 const numbersByTable = new WeakMap<Table, Map<string, Encoding>>();
 
-/** The key, store and parent columns whose declared type says that an event does not write their number plainly. */
+/** Of the columns that name a row or decide its owners, those whose declared type says that an event does not write their number plainly. */
 export function encodedNumbers(table: Table): ReadonlyMap<string, Encoding> {
   let numbers = numbersByTable.get(table);
   if (numbers === undefined) {
     numbers = new Map();
-    const { key, store, parent, columns } = table;
-    for (const column of [...key, ...(parent?.via ?? []), ...(typeof store === "string" ? [store] : [])]) {
-      const encoding = parseDeclaredType(columns.get(column) ?? "");
+    for (const column of ownershipColumnsOf(table)) {
+      const encoding = parseDeclaredType(table.columns.get(column) ?? "");
       if (encoding?.kind === "decimal" || encoding?.kind === "unsigned") numbers.set(column, encoding);
     }
     numbersByTable.set(table, numbers);

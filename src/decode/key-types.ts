@@ -3,10 +3,11 @@ import { columnEncoding } from "../values/column-encoding.js";
 import { type Comparison, uuidOf, withoutPadding } from "../values/key-value.js";
 import type { FieldSchema, Shape } from "../values/shape.js";
 
-/** What the schema wrapper and `columns` say of the columns that name a row, its parent and its store. */
+/** What the schema wrapper and `columns` say of the columns that name a row or decide its owners. */
 export interface KeyTypes {
   readonly key: readonly Comparison[];
-  readonly via: readonly Comparison[];
+  /** For the columns of each `via` and condition. */
+  readonly byColumn: ReadonlyMap<string, Comparison>;
   /** Gives a store's value, where its type writes that otherwise. */
   readonly readStore: ((written: string) => string) | undefined;
 }
@@ -24,10 +25,9 @@ export function keyTypesOf(table: Table, shape: Shape | null): KeyTypes {
   let types = byShape.get(shape ?? UNWRAPPED);
   if (types === undefined) {
     const typed = (column: string): Typed => [shape?.find(({ field }) => field === column), table.columns.get(column)];
-    const comparisons = (columns: readonly string[]): Comparison[] => columns.map((one) => comparisonOf(typed(one)));
     types = {
-      key: comparisons(table.key),
-      via: comparisons(table.parent?.via ?? []),
+      key: table.key.map((column) => (table.ignoreCase ? "caseless" : comparisonOf(typed(column)))),
+      byColumn: new Map(ownershipColumnsOf(table).map((column) => [column, comparisonOf(typed(column))])),
       readStore: typeof table.store === "string" ? storeReader(typed(table.store)) : undefined,
     };
     byShape.set(shape ?? UNWRAPPED, types);

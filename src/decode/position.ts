@@ -65,3 +65,11 @@ function positionOf(source: JsonObject): string {
   }
   return `{${members.slice(1)}}`;
 }
+
+/** What names the transaction in a `position`, if the database tells that. */
+export function transactionOf(position: string): string | undefined {
+  const fields = parseExact(position);
+  if (!isObject(fields)) return undefined;
+  const name = fields.txId || fields.gtid || fields.commit_lsn || fields.commit_scn || fields.commit_ts;
+  return name ? stringifyExact(name) : undefined;
+}

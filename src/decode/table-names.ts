@@ -80,14 +80,10 @@ const PARTITION = /^(.{1,128}?)_(?:(?:p|y|part_?)?\d[\d_a-z]*|default)$/i;
 const HELPER = /^_(.{1,128})_(gho|ghc|del|new|old)$/;
 
 /** Says what a table that is not configured seems to be. It is never routed on that. */
-export function describeUnknown(table: string, tables: Tables): string {
-  const unknown = `table ${storable(table)} is in neither tables nor ignore_tables`;
-  const [, root = ""] = PARTITION.exec(table) ?? [];
-  if (tables.has(root)) {
-    return `${unknown}. If it is a partition of ${root}, set publish.via.partition.root=true in Debezium and snapshot ${root}`;
-  }
-  const [, original = "", ending] = HELPER.exec(table) ?? [];
-  return tables.has(original)
-    ? `${unknown}. For the copies of an online schema change, ignore "_*_${ending}"`
-    : unknown;
+export function problemOfUnlisted(name: string, tables: Tables): Problem {
+  const table = storable(name);
+  const [, root = ""] = PARTITION.exec(name) ?? [];
+  if (tables.has(root)) return { code: "unlisted_partition", table, root };
+  const [, original = "", ending = ""] = HELPER.exec(name) ?? [];
+  return tables.has(original) ? { code: "unlisted_copy", table, ending } : { code: "unlisted_table", table };
 }

@@ -10,10 +10,10 @@ export interface Message {
   /** SQS message attributes or Kafka headers. */
   readonly attributes?: Readonly<Record<string, string>>;
   /**
-   * Why the body cannot be read, and the next step. The message is quarantined. Bytes that are not UTF-8 come as
+   * Why the body cannot be read. The message is quarantined. Bytes that are not UTF-8 come as
    * base64, with `body_encoding` in the transport. An oversized body stays where the transport points.
    */
-  readonly unreadable?: string;
+  readonly unreadable?: Problem;
   /** What an `Outliner` kept of an unreadable body. */
   readonly outline?: string;
   /** Set on a message read from the inbox. The window that consumes it deletes it. */

@@ -3,7 +3,7 @@ import { tablesOf } from "../router/setup.js";
 import type { Drift } from "../rows/table-facts.js";
 import { audit } from "../state/audit.js";
 import { addIntent } from "../state/intents.js";
-import { readDrift } from "../state/memory.js";
+import { readDrift } from "../state/catalog.js";
 import { interruptRouters } from "../state/meta.js";
 import { type SourceRecord, sourceIdOf } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
@@ -37,13 +37,13 @@ function fixFor(source: string, table: string, kind: Drift["kind"]): string {
 
 export async function readDriftStatus(sql: Sql, sources: readonly SourceRecord[]): Promise<DriftStatus[]> {
   const found = new Map<string, DriftStatus>();
-  const configured = new Map(sources.map((source) => [source.id, tablesOf(source)]));
+  const configured = new Map(sources.map((source) => [source.id, rulesOf(source.setup).tables]));
   for (const { scopeId, table, drift } of await readDrift(sql)) {
     const source = sources[sourceIdOf(scopeId)]?.name ?? "";
     const settings = configured.get(sourceIdOf(scopeId))?.get(table);
     for (const { kind, column, seenAt } of drift) {
       const name = JSON.stringify([source, table, kind, column]);
-      if (settings === undefined || (kind === "untyped" && settings.hasColumns) || found.has(name)) continue;
+      if (settings === undefined || (kind === "untyped" && settings.columns.size > 0) || found.has(name)) continue;
       const detail = `${column === null ? `table ${table}` : `column ${column} of ${table}`} ${DETAILS[kind]}`;
       found.set(name, {
         source,

@@ -6,15 +6,15 @@ import type { Row } from "../ownership/row.js";
 import { type Registries, Window } from "../ownership/window.js";
 import { Directory, type Mapping, storeNameOf } from "../registry/directory.js";
 import { BehindMark, Comparison } from "../restore/mark.js";
-import { isErasedStore } from "../router/erased.js";
+import { isErasedStore } from "../router/store-of-message.js";
 import { storesOfHeld } from "../router/feed.js";
-import { Fetcher } from "../router/fetch.js";
+import { Fetcher } from "../state/fetcher.js";
 import { rulesOf } from "../router/setup.js";
 import { type AuditEntry, audit, readAudit } from "../state/audit.js";
 import { addChore, dropChores, type NotErased, readChores } from "../state/chores.js";
 import { readHeld } from "../state/held.js";
 import { addIntentForAll } from "../state/intents.js";
-import { readMemory } from "../state/memory.js";
+import { readCatalog } from "../state/catalog.js";
 import { interruptRouters, nextRevision } from "../state/meta.js";
 import {
   type DatabaseName,
@@ -43,6 +43,8 @@ export interface ErasurePlan {
   /** Each goes too, unless it is gone or has since become another tenant's. */
   readonly former_databases: readonly DatabaseName[];
   readonly images: number;
+  /** Claimed and shared rows. They leave the tenant, and their images stay, as they are not its alone. */
+  readonly shared_rows: number;
   readonly held_events: number;
   readonly lake_objects: number;
   /** Held events that may be the tenant's or another's. They stay. */
@@ -72,10 +74,17 @@ export async function planErasure(control: Control, lake: Lake, tenantId: string
   const [registration] = await readRegistrations(state, tenantId);
 
   let images = 0;
-  const rows = await TenantRows.open(state, config, tenantId);
+  let shared_rows = 0;
+  const rows = await TenantRows.open(state, tenantId);
   const goes = ({ scope, store }: Row, source: string): boolean =>
     directory.isErased(source, scope.account.name, store ?? "");
-  for (const table of rows.tables) for await (const page of rows.pages(table, goes)) images += page.length;
+  for (const table of rows.tables) {
+    for await (const page of rows.pages(table, goes)) {
+      const joint = page.filter(([, row]) => row.copies !== null).length;
+      shared_rows += joint;
+      images += page.length - joint;
+    }
+  }
   let objects = 0;
   for (const owner of [tenant, ...(await readFormerCompanies(state, tenant))]) {
     for (const area of AREAS) for await (const _ of lake.list(areaPrefix(owner, area))) objects++;
@@ -88,8 +97,9 @@ export async function planErasure(control: Control, lake: Lake, tenantId: string
     database: registration?.tenant_database ?? null,
     former_databases: await readFormerDatabases(state, tenantId),
     images,
+    shared_rows,
     lake_objects: objects,
-    ...(await surveyHeld(control, { ...registries, directory }, mappings)),
+    ...(await surveyHeld(state, directory, mappings)),
     kept_history: await readKeptHistory(state, config, mappings),
   };
 }
@@ -131,14 +141,14 @@ async function hasStore(sql: Sql, directory: Directory, { source, store_guid, te
     throw new UsageError(`Store ${store_guid} is mapped to both ${tenant_id} and ${rival.tenant_id}. ${next}`);
   }
   const record = await readSource(sql, source);
-  const holders = record ? await tenantsOfStore(sql, await readMemory(sql, record), "", store_guid) : [];
+  const holders = record ? await tenantsOfStore(sql, await readCatalog(sql, record), "", store_guid) : [];
   return holders.includes(tenant_id);
 }
 
 /** Asks the router's own rule, given the registries as the erasure will leave them. */
 async function surveyHeld(
-  { config, state }: Control,
-  registries: Registries,
+  state: Sql,
+  directory: Directory,
   erased: readonly Mapping[],
 ): Promise<Pick<ErasurePlan, "held_events" | "undecided">> {
   let held_events = 0;
@@ -146,22 +156,21 @@ async function surveyHeld(
   for (const source of await readSources(state)) {
     const accounts = erased.flatMap((one) => (one.source === source.name ? one.source_account_id : []));
     if (accounts.length === 0) continue;
-    const memory = await readMemory(state, source);
-    const rules = rulesOf(config, source);
+    const reader = await SourceReader.open(state, source, directory);
     const decided = new Map<number | null, number>();
     for (let after: number | undefined = 0; after !== undefined; ) {
-      const window = new Window(memory, registries, rules, 0);
-      const page = await readHeld(state, { sourceId: source.id, parked: false, loose: true }, after, 500);
-      const stores = await storesOfHeld(new Fetcher(state, window), window, page);
+      const [view, fetcher] = reader.view();
+      const page = await readHeld(state, { sourceId: source.id, parked: false, unfolded: true }, after, 500);
+      const stores = await storesOfHeld(fetcher, view, page);
       for (const [{ account, causeId }, store] of stores) {
         if (store !== null) decided.set(causeId, (decided.get(causeId) ?? 0) + 1);
-        if (isErasedStore(window, account, store)) held_events++;
+        if (isErasedStore(view, account, store)) held_events++;
       }
       after = stores.at(-1)?.[0].id;
     }
-    for (const { id, reason, account, store, table, events: all } of memory.causes.values()) {
+    for (const { id, reason, account, store, table, events: all } of reader.catalog.causes.values()) {
       const events = all - (decided.get(id) ?? 0);
-      if (store !== null) held_events += registries.directory.isErased(source.name, account ?? "", store) ? events : 0;
+      if (store !== null) held_events += directory.isErased(source.name, account ?? "", store) ? events : 0;
       else if (events > 0 && (!account || accounts.includes(account))) {
         undecided.push({ source: source.name, cause: String(id), reason, table, events });
       }
@@ -224,14 +233,15 @@ export async function readErasure({ state }: Control, tenantId: string): Promise
   }
   let receipt: Receipt | undefined;
   for await (const { id, at, actor, detail } of readAudit(state, ["tenant erased", "tenant partly erased"])) {
-    // A receipt of format 1 has neither list.
+    // A receipt of format 1 has none of these.
     const {
       not_erased,
       undecided = [],
       kept_history = [],
+      shared_rows = 0,
       ...rest
     } = detail as unknown as ErasurePlan & Pick<Receipt, "not_erased">;
-    if (rest.tenant === tenantId) receipt = { id, at, actor, plan: { ...rest, undecided, kept_history }, not_erased };
+    if (rest.tenant === tenantId) receipt = { id, at, actor, plan: { ...rest, shared_rows, undecided, kept_history }, not_erased };
   }
   if (receipt !== undefined) return { stage: "done", receipt };
   throw new UsageError(`Tenant ${tenantId} was erased, but its receipt is no longer in the audit log.`);

@@ -6,13 +6,13 @@ import { causeOfDoubt } from "../ownership/holding.js";
 import { findStore, mapStore } from "../ownership/resolve.js";
 import { isErasedKey, type Row } from "../ownership/row.js";
 import { Window } from "../ownership/window.js";
-import { Fetcher } from "../router/fetch.js";
+import { Fetcher } from "../state/fetcher.js";
 import { rulesOf } from "../router/setup.js";
 import type { Scope } from "../rows/catalog.js";
 import { readBatches } from "../state/batches.js";
 import { readFailedRow } from "../state/failed-rows.js";
 import { readHeld } from "../state/held.js";
-import { readMemory } from "../state/memory.js";
+import { readCatalog } from "../state/catalog.js";
 import { readRegistries } from "../state/registries.js";
 import { readLoad } from "../state/tenant-loads.js";
 import { keyFromParts, storable, unquoted } from "../values/key.js";
@@ -54,6 +54,8 @@ export interface Explanation extends ChainLink {
   readonly summary: string;
 }
 
+type Reading = View & { readonly registries: Registries };
+
 interface RowQuery {
   readonly table: string;
   /** One value for each key column. */
@@ -79,13 +81,12 @@ export async function explainRow(control: Control, lake: Lake, query: RowQuery):
   const registries = await readRegistries(state);
   const explanations: Explanation[] = [];
   for (const source of await selectSources(state, config, query.source)) {
-    const memory = await readMemory(state, source);
-    const scopes = [...memory.scopes.values()].filter(
+    const [view, fetcher] = (await SourceReader.open(state, source, registries.directory)).view();
+    const scopes = [...view.catalog.scopes.values()].filter(
       ({ table, account }) =>
         table === query.table && (query.account === undefined || account.name === storable(unquoted(query.account))),
     );
-    const window = new Window(memory, registries, rulesOf(config, source), 0);
-    const fetcher = new Fetcher(state, window);
+    const window = { ...view, registries };
     await fetcher.leading(1, () =>
       fetcher.byKey((want) => {
         for (const scope of scopes) want(scope, key);
@@ -93,49 +94,49 @@ export async function explainRow(control: Control, lake: Lake, query: RowQuery):
     );
     // People type a key without its padding, and a UUID whatever its column's type.
     const typed = (scope: Scope): Row | undefined =>
-      window.find(
+      window.rows.find(
         scope,
         key,
         undefined,
         columns.map(() => "char"),
       );
-    for (const row of scopes.flatMap((scope) => window.find(scope, key) ?? typed(scope) ?? [])) {
+    for (const row of scopes.flatMap((scope) => window.rows.find(scope, key) ?? typed(scope) ?? [])) {
       explanations.push({ ...(await explain(control, lake, window, row)), key: isErasedKey(row.key) ? key : row.key });
     }
   }
   return explanations;
 }
 
-function linkOf(window: Window, row: Row): ChainLink {
+function linkOf(window: Reading, row: Row): ChainLink {
   const key = isErasedKey(row.key) ? "(erased)" : row.key;
   return { table: row.table, key, outcome: outcomeOf(window, row), own_store: row.ownStore };
 }
 
-function isInQuarantine({ marks, arrival }: Row): boolean {
-  return Boolean(marks?.regressed || marks?.invalid || (arrival === 0 && marks?.outdated?.causeId));
+function isInQuarantine({ doubts, isUnseen }: Row): boolean {
+  return Boolean(doubts?.regressed || doubts?.invalid || (isUnseen && doubts?.outdated?.causeId));
 }
 
-function outcomeOf({ directory, memory }: Window, row: Row): RowOutcome {
+function outcomeOf({ directory, catalog }: Reading, row: Row): RowOutcome {
   if (isInQuarantine(row)) return "quarantined";
-  if (row.arrival === 0) return "not_received";
-  if (row.pending !== null) return findStore(row).kind === "unresolved" ? "parked" : "quarantined";
+  if (row.isUnseen) return "not_received";
+  if (row.held !== null) return trace(row).kind === "waiting" ? "parked" : "quarantined";
   if (isErasedKey(row.key)) return "ignored";
-  if (row.store !== null && mapStore(directory, memory.source, row.scope.account.name, row.store).kind === "ignored")
+  if (row.store !== null && mapStore(directory, catalog.source, row.scope.account.name, row.store).kind === "ignored")
     return "ignored";
-  if (!row.live) return row.marks?.discarded ? "discarded" : "deleted";
+  if (row.live === null) return row.exists ? "discarded" : "deleted";
   return row.tenant === null ? "unmapped" : "routed";
 }
 
-async function explain(control: Control, lake: Lake, window: Window, row: Row): Promise<Explanation> {
-  const { memory, directory, registries } = window;
-  const { source, sourceId } = memory;
+async function explain(control: Control, lake: Lake, window: Reading, row: Row): Promise<Explanation> {
+  const { catalog, directory, registries } = window;
+  const { source, sourceId } = catalog;
   const account = row.scope.account.name;
   const link = linkOf(window, row);
   const parents: ChainLink[] = [];
   for (let child = row; child.ownStore === null && child.parent !== null; child = child.parent) {
     parents.push(linkOf(window, child.parent));
   }
-  const cause = isInQuarantine(row) ? causeOfDoubt(window, row) : row.cause;
+  const cause = isInQuarantine(row) ? causeOfDoubt(catalog, row) : row.cause;
   const group = cause && groupOf(cause, source);
   const root_cause = group && isMended(window, group) ? { ...group, fix: MENDED } : group;
   // An erased or discarded row has a tenant only to place its children.
@@ -164,11 +165,11 @@ async function explain(control: Control, lake: Lake, window: Window, row: Row): 
   };
   const erased =
     isErasedKey(row.key) || (link.outcome === "ignored" && directory.isErased(source, account, row.store ?? ""));
-  return { ...facts, summary: erased ? ERASED : summarize(facts, row.live) };
+  return { ...facts, summary: erased ? ERASED : summarize(facts, row.live !== null) };
 }
 
 /** Whether a command has already given the missing mapping, and no router has got to it yet. */
-function isMended({ directory }: Window, group: HeldGroup): boolean {
+function isMended({ directory }: Reading, group: HeldGroup): boolean {
   if (!lacksMapping(group)) return false;
   const { kind } = mapStore(directory, group.source, group.source_account_id ?? "", group.store_guid ?? "");
   return kind === "mapped" || kind === "ignored";
@@ -181,7 +182,7 @@ const MAX_BATCHES_SEARCHED = 500;
 async function loadOf(
   { state }: Control,
   lake: Lake,
-  { directory }: Window,
+  { directory }: Reading,
   tenantId: string,
   name: RowName,
 ): Promise<[loaded: boolean | null, error: string | null]> {

@@ -1,5 +1,5 @@
 import type { Cause } from "../rows/catalog.js";
-import { readCauses } from "../state/memory.js";
+import { readCauses } from "../state/catalog.js";
 import { readSources, sourceIdOf } from "../state/sources.js";
 import type { Control } from "./control.js";
 

@@ -52,12 +52,12 @@ export interface Selection {
 }
 
 export function recordOf(event: HeldEvent, source: string): HeldRecord {
-  const { reason, detail, store, waitingFor } = event.why;
+  const { reason, problem, store, waitingFor } = event.why;
   const change = changeOf(event.message);
   return {
     id: String(event.id),
     reason,
-    detail,
+    detail: describe(problem),
     ...(waitingFor && { retryable: true, waiting_for: waitingFor }),
     source,
     source_account_id: event.account || null,

@@ -1,6 +1,6 @@
 import { UsageError } from "../base/errors.js";
 import { describeStore } from "../registry/rules.js";
-import { readCauses } from "../state/memory.js";
+import { readCauses } from "../state/catalog.js";
 import { readSources, sourceIdOf } from "../state/sources.js";
 import { unquoted } from "../values/key.js";
 import type { Control } from "./control.js";

@@ -4,7 +4,7 @@ import type { MappingLine } from "../registry/csv.js";
 import { Directory, type Mapping, storeNameOf } from "../registry/directory.js";
 import { checkMappings, type Proposal, proposeMappings, type Registered, retireOwnerless } from "../registry/rules.js";
 import { audit } from "../state/audit.js";
-import { readCauses } from "../state/memory.js";
+import { readCauses } from "../state/catalog.js";
 import { interruptRouters, nextRevision } from "../state/meta.js";
 import {
   readMappingHistory,

@@ -2,7 +2,7 @@ import { mapStore } from "../ownership/resolve.js";
 import type { Directory, Mapping } from "../registry/directory.js";
 import { companyCommand, describeStore, type Proposal, refusal, tenantsLeftBehind } from "../registry/rules.js";
 import { readChores } from "../state/chores.js";
-import { readMemory } from "../state/memory.js";
+import { readMemory } from "../state/catalog.js";
 import { tenantsOfStore } from "../state/rows.js";
 import { readSources } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";

@@ -3,7 +3,7 @@ import { type Cause, type Counts, noCounts, type Progress } from "../rows/catalo
 import { readOldestPending } from "../state/batches.js";
 import { oldestHeldAt } from "../state/held.js";
 import { readOpenIntents } from "../state/intents.js";
-import { readCauses } from "../state/memory.js";
+import { readCauses } from "../state/catalog.js";
 import { readMeta } from "../state/meta.js";
 import { readRegistrations } from "../state/registries.js";
 import { readSources, sourceIdOf } from "../state/sources.js";
@@ -167,7 +167,7 @@ function blockedBy(
 }
 
 export function groupOf(cause: Cause, source: string): HeldGroup {
-  const { id, reason, account, store, table, detail, events, since } = cause;
+  const { id, reason, account, store, table, problem, events, since } = cause;
   return {
     cause: String(id),
     source,
@@ -175,14 +175,16 @@ export function groupOf(cause: Cause, source: string): HeldGroup {
     source_account_id: account || null,
     store_guid: store,
     table,
-    detail,
+    detail: describe(problem),
     events,
     since: isoTime(since),
     fix: fixFor(cause, source),
   };
 }
 
-function fixFor({ id, reason, account, store, table, detail }: Cause, source: string): string {
+const FOREIGN: readonly Problem["code"][] = ["listed_and_ignored", "other_database", "other_schema", "namesake"];
+
+function fixFor({ id, reason, account, store, table, problem }: Cause, source: string): string {
   const discard = `"tenant-cdc quarantine discard --cause ${id}"`;
   if (store !== null && reason !== "ambiguous_mapping") {
     const ignore = `tenant-cdc mappings ignore ${source} ${shellWord(store)}${account ? ` --account ${shellWord(account)}` : ""}`;
@@ -194,12 +196,21 @@ function fixFor({ id, reason, account, store, table, detail }: Cause, source: st
     case "ambiguous_mapping":
       return `Declare an account for source ${source}, or switch one mapping off with "tenant-cdc mappings import FILE".`;
     case "missing_parent":
+      if (problem.code === "other_spelling") {
+        return `If the key of ${table} disregards case, give it ignore_case: true, and run "tenant-cdc config plan".`;
+      }
+      if (problem.code === "key_used_again") {
+        return `If the source still has these rows, snapshot their tables. Otherwise run "tenant-cdc parked discard --cause ${id}".`;
+      }
       return `Wait for the parent. If it does not come, check that Debezium captures ${table}, and snapshot it.`;
     case "missing_store":
+      if (problem.code === "undecided") {
+        return `Correct the rules of ${table} and run "tenant-cdc config plan", or snapshot it if the column is new.`;
+      }
       return `Give the row a store or a parent in the source database, or run ${discard}.`;
     case "unknown_table":
-      // The detail about another schema's table has the choices.
-      if (!detail.startsWith("table ")) return 'Change the configuration, and start "tenant-cdc run" again.';
+      // The words about another schema's table have the choices.
+      if (FOREIGN.includes(problem.code)) return 'Change the configuration, and start "tenant-cdc run" again.';
       return `Put ${table} under tables or ignore_tables, and start "tenant-cdc run" again.`;
     case "position_regressed":
       return `After a failover or restore, run "tenant-cdc sources new-generation ${source}".`;

@@ -5,7 +5,7 @@ import { checkLength, checkMappings, describeStore, type Proposal } from "../reg
 import { audit } from "../state/audit.js";
 import { addChore } from "../state/chores.js";
 import { addIntent } from "../state/intents.js";
-import { readCauses } from "../state/memory.js";
+import { readCauses } from "../state/catalog.js";
 import { interruptRouters } from "../state/meta.js";
 import { readMappingHistory, readMappings, readRegistered, type StoredMapping } from "../state/registries.js";
 import { readSource, sourceIdOf } from "../state/sources.js";

@@ -1,14 +1,14 @@
 import { UsageError } from "../base/errors.js";
 import type { Stamp } from "../model/version.js";
 import { Window } from "../ownership/window.js";
-import { Fetcher } from "../router/fetch.js";
+import { Fetcher } from "../state/fetcher.js";
 import { rulesOf } from "../router/setup.js";
 import { isLeftOut } from "../router/snapshots.js";
-import type { Memory, Scope } from "../rows/catalog.js";
+import type { SourceCatalog, Scope } from "../rows/catalog.js";
 import { audit } from "../state/audit.js";
 import { readHeld } from "../state/held.js";
 import { addIntent } from "../state/intents.js";
-import { readMemory } from "../state/memory.js";
+import { readCatalog } from "../state/catalog.js";
 import { interruptRouters } from "../state/meta.js";
 import { readRegistries } from "../state/registries.js";
 import { idOf, rowsOfScope, storeIdOf } from "../state/rows.js";
@@ -51,12 +51,12 @@ export async function sweepTable(
     throw new UsageError(`"${table}" is not under tables. Use one of: ${[...config.tables.keys()].join(", ")}.`);
   }
   const [record] = await selectSources(state, config, source);
-  const memory = record && (await readMemory(state, record));
-  const scopes = [...(memory?.scopes.values() ?? [])].filter((scope) => scope.table === table);
+  const reader = record && (await SourceReader.open(state, record, (await readRegistries(state)).directory));
+  const scopes = [...(reader?.catalog.scopes.values() ?? [])].filter((scope) => scope.table === table);
   const snapshots = scopes.flatMap((scope) =>
     scope.facts.completeSnapshot ? { scope, ...scope.facts.completeSnapshot } : [],
   );
-  if (record === undefined || memory === undefined || snapshots.length === 0) {
+  if (record === undefined || reader === undefined || snapshots.length === 0) {
     throw new UsageError(
       `No complete snapshot of ${table} has been routed. Take a blocking one with no filter, and let "tenant-cdc run" ` +
         "read it. An incremental snapshot does not show where it ends, and that of an empty table sends nothing.",
@@ -66,7 +66,7 @@ export async function sweepTable(
   const rows: SweptRow[] = [];
   for (const { scope, start } of snapshots) {
     await refuseUnreadRows(state, record, scope, start);
-    for await (const row of leftOut(control, record, memory, scope, start)) if (count++ < MAX_LISTED) rows.push(row);
+    for await (const row of leftOut(state, reader, scope, start)) if (count++ < MAX_LISTED) rows.push(row);
   }
   if (remove && count > 0) {
     await state.transaction(async (sql) => {
@@ -100,7 +100,7 @@ async function refuseUnreadRows(
   for (let after: number | undefined = 0; after !== undefined; ) {
     const page = await readHeld(
       sql,
-      { sourceId: id, parked: false, loose: true, reasons: ["invalid_message", "missing_account_mapping"] },
+      { sourceId: id, parked: false, unfolded: true, reasons: ["invalid_message", "missing_account_mapping"] },
       after,
       500,
     );
@@ -121,27 +121,10 @@ async function refuseUnreadRows(
   }
 }
 
-async function* leftOut(
-  { config, state }: Control,
-  source: SourceRecord,
-  memory: Memory,
-  scope: Scope,
-  start: Stamp,
-): AsyncGenerator<SweptRow> {
-  const [registries, rules] = [await readRegistries(state), rulesOf(config, source)];
-  for (let after: [number, number] | undefined = [0, 0]; after !== undefined; ) {
-    const records = await rowsOfScope(state, scope.id, after, PAGE_SIZE);
-    const rows = await new Fetcher(state, new Window(memory, registries, rules, 0)).page(records);
+async function* leftOut(sql: Sql, reader: SourceReader, scope: Scope, start: Stamp): AsyncGenerator<SweptRow> {
+  for await (const rows of reader.pages((last) => rowsOfScope(sql, scope.id, [last?.storeId ?? 0, last?.id ?? 0], PAGE_SIZE))) {
     for (const { key, store, tenant, latest } of rows.filter((row) => isLeftOut(row, start))) {
-      yield {
-        source_account_id: scope.account.name || null,
-        key,
-        store_guid: store,
-        tenant_id: tenant,
-        last_event_at: isoTime(latest),
-      };
+      yield { source_account_id: scope.account.name || null, key, store_guid: store, tenant_id: tenant, last_event_at: isoTime(latest) };
     }
-    const last = records[rows.length - 1];
-    after = last && [storeIdOf(last), idOf(last)];
   }
 }

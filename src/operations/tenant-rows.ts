@@ -1,67 +1,62 @@
-import type { Config } from "../config/config.js";
-import type { Row } from "../ownership/row.js";
-import type { Registries } from "../ownership/window.js";
-import { type Rules, Window } from "../ownership/window.js";
-import { Fetcher } from "../router/fetch.js";
-import { rulesOf } from "../router/setup.js";
-import type { Memory } from "../rows/catalog.js";
-import { readMemory } from "../state/memory.js";
-import { readMappingHistory, readRegistries } from "../state/registries.js";
-import { idOf, rowsOfStore } from "../state/rows.js";
-import { readSources } from "../state/sources.js";
-import type { Sql } from "../state/sql.js";
-
 const PAGE_SIZE = 5000;
 
 interface Part {
-  readonly memory: Memory;
-  readonly rules: Rules;
+  readonly reader: SourceReader;
   /** Every store that the tenant has had, since rows follow a move only when the router gets to them. */
-  readonly stores: readonly number[];
+  readonly stores: readonly string[];
 }
 
-/** Reads the live rows that the state says a tenant holds. */
+/** Reads the live rows that the state says a tenant has. */
 export class TenantRows {
   readonly tables: readonly string[];
 
   private constructor(
     private readonly sql: Sql,
     private readonly tenantId: string,
-    private readonly registries: Registries,
     private readonly parts: readonly Part[],
   ) {
-    this.tables = [...new Set(parts.flatMap(({ memory }) => [...memory.scopes.values()].map(({ table }) => table)))];
+    this.tables = [...new Set(parts.flatMap(({ reader }) => [...reader.catalog.scopes.values()].map(({ table }) => table)))];
   }
 
-  static async open(sql: Sql, config: Config, tenantId: string): Promise<TenantRows> {
+  static async open(sql: Sql, tenantId: string): Promise<TenantRows> {
     const history = (await readMappingHistory(sql)).filter(({ tenant_id }) => tenant_id === tenantId);
+    const { directory } = await readRegistries(sql);
     const parts: Part[] = [];
     for (const source of await readSources(sql)) {
-      const memory = await readMemory(sql, source);
-      const own = history.filter((mapping) => mapping.source === source.name);
-      const stores = new Set(own.flatMap(({ store_guid }) => memory.findNameId(store_guid) ?? []));
-      parts.push({ memory, rules: rulesOf(config, source), stores: [...stores] });
+      const own = history.flatMap((mapping) => (mapping.source === source.name ? mapping.store_guid : []));
+      parts.push({ reader: await SourceReader.open(sql, source, directory), stores: [...new Set([...own, EVERYONE])] });
     }
-    return new TenantRows(sql, tenantId, await readRegistries(sql), parts);
+    return new TenantRows(sql, tenantId, parts);
   }
 
-  /** `wanted` may pick other rows of the stores that the tenant has had. */
+  /** Whether the tenant has only an older version of a row, as the claim that brought it is suspended. The state has no image of that. */
+  isBehind(row: Row): boolean {
+    return row.copies !== null && stateOf(row, this.tenantId) === "behind";
+  }
+
+  /** Each row once. `wanted` may pick other sole rows of the stores that the tenant has had. */
   async *pages(
     table: string,
     wanted = (row: Row, _source: string): boolean => row.tenant === this.tenantId,
   ): AsyncGenerator<(readonly [source: string, row: Row])[]> {
-    for (const { memory, rules, stores } of this.parts) {
-      for (const scope of [...memory.scopes.values()].filter((one) => one.table === table)) {
+    for (const { reader, stores } of this.parts) {
+      const { catalog } = reader;
+      for (const scope of [...catalog.scopes.values()].filter((one) => one.table === table)) {
         for (const store of stores) {
-          for (let after: number | undefined = 0; after !== undefined; ) {
-            const records = await rowsOfStore(this.sql, scope.id, store, after, PAGE_SIZE);
-            const rows = await new Fetcher(this.sql, new Window(memory, this.registries, rules, 0)).page(records);
-            const last = records[rows.length - 1];
-            after = last && idOf(last);
-            yield rows.filter((row) => row.live && wanted(row, memory.source)).map((row) => [memory.source, row]);
+          const storeId = catalog.findNameId(store);
+          if (storeId === undefined || (store === EVERYONE && !scope.account.audience?.has(this.tenantId))) continue;
+          const isWanted = (row: Row): boolean => (row.copies === null ? wanted(row, catalog.source) : this.#hasThrough(row, store));
+          for await (const rows of reader.pages((last) => rowsOwnedBy(this.sql, scope.id, storeId, last?.id ?? 0, PAGE_SIZE))) {
+            yield rows.filter((row) => row.live !== null && isWanted(row)).map((row) => [catalog.source, row]);
           }
         }
       }
     }
+  }
+
+  /** A joint row is found under each of its owners, and counts under the tenant's first. */
+  #hasThrough(row: Row, store: string): boolean {
+    const [first = EVERYONE] = (row.copies?.of(this.tenantId) ?? []).map((copy) => copy.store).sort();
+    return first === store && stateOf(row, this.tenantId) !== "unsent";
   }
 }

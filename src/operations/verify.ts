@@ -17,7 +17,7 @@ export interface Verification {
   readonly tenant_id: string;
   /** The live rows that the state says it holds. */
   readonly rows: number;
-  /** Rows left out because a batch was changing them. */
+  /** Rows left out because a batch was changing them, or because the tenant may not have their newest values yet. */
   readonly in_flight: number;
   readonly rows_with_deleted_parent: number;
   readonly missing: number;
@@ -111,15 +111,19 @@ async function compare(
   await catchUp();
 
   const pass = newPass();
-  const rows = await TenantRows.open(state, config, tenantId);
+  const rows = await TenantRows.open(state, tenantId);
   const shapes = new Map<string, Shape>();
   async function* expected(table: string): AsyncGenerator<Change[]> {
     for await (const page of rows.pages(table)) {
-      yield page.map(([source, { scope, key, image, shape, parent }]) => {
+      yield page.flatMap(([source, row]) => {
+        const { scope, key, parent } = row;
+        const { image = null, shape = null } = row.live ?? {};
+        const name = { source, account: scope.account.name, table, key };
         pass.rows++;
-        if (parent !== null && parent.arrival !== 0 && !parent.live && parent.pending === null) pass.orphans++;
+        if (rows.isBehind(row)) changing.add(structuredClone(nameOf(name)));
+        if (parent !== null && !parent.isUnseen && parent.live === null && parent.held === null) pass.orphans++;
         if (shape !== null && !shapes.has(shape)) shapes.set(shape, JSON.parse(shape));
-        return { source, account: scope.account.name, table, key, image, shape: shapes.get(shape ?? "") ?? null };
+        return { ...name, image, shape: shapes.get(shape ?? "") ?? null };
       });
     }
   }

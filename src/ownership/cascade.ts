@@ -1,15 +1,11 @@
-import type { Delete, Upsert } from "../decode/event.js";
-import type { Stamp } from "../model/version.js";
-import { compare, hasRegressed, stampRow } from "../rows/order.js";
-import type { Row } from "./row.js";
-import { bury, settle } from "./settle.js";
-import type { Window } from "./window.js";
+import { deleteWithParent, restore } from "../rows/content.js";
+import { compare } from "../rows/order.js";
 
 // A cascade deletes the descendants that are known by then. Events in quarantine may add others, or take some away, so
 // a row also remembers its last delete, for the children that a replay brings.
 
-function cascadesTo(window: Window, row: Row): boolean {
-  return window.rules.cascaded.has(row.table);
+function cascadesTo({ rules }: Window, { table, parent }: Row): boolean {
+  return parent !== null && rules.cascading.has(parent.table) && cascades(rules, table, parent.table);
 }
 
 /** After a failover, a delete can have a lower position than the rows that it follows. */
@@ -24,26 +20,53 @@ function trails(row: Row, deleted: Stamp): boolean {
 }
 
 function lastDeleteOf(row: Row | null): Stamp | undefined {
-  return row?.marks?.cascaded ?? row?.marks?.deleted;
+  return row?.content.state === "cascaded" ? row.content.by : row?.past?.deleted;
 }
 
 /** Deletes a row with its parent. Until that is `final`, it may prove to be a key change, so the row keeps its image. */
 export function cascade(window: Window, row: Row, deleted: Stamp, final: boolean): void {
   if (!cascadesTo(window, row) || !row.exists || !precedes(row, deleted)) return;
   // That event may have given the row another parent. Its replay, or the row's next event, will tell.
-  const doubt = row.lastRegressed ?? (row.marks?.invalid?.to?.store === null ? row.marks.invalid : null);
+  const doubt = row.lastRegressed ?? (row.doubts?.invalid?.to?.store === null ? row.doubts.invalid : null);
   if (doubt !== null && doubt.arrival < deleted.arrival) return;
-  const { image, shape } = row.pending ?? (row.live ? row : { image: null, shape: null });
-  bury(window, row);
-  if (compare(row, deleted, row.scope) <= 0) {
-    const { rank, time, arrival } = row;
-    stampRow(row, { ...deleted, arrival });
-    row.mark({ beforeCascade: { rank, time, arrival } });
+  const values = row.held ?? row.live;
+  disproveValues(window, row, deleted);
+  if (final) {
+    bury(window, row, deleted);
+    row.remember({ deleted });
+  } else {
+    // It keeps its claims too. They count for nothing while it is deleted.
+    endHolding(window, row, "superseded");
+    withdraw(window, row);
+    disproveClaims(window, row, deleted);
+    deleteWithParent(row, deleted, values);
+    window.changes.row(row);
   }
-  row.mark({ discarded: undefined, ...(final ? { deleted } : { cascaded: deleted }) });
-  if (!final) Object.assign(row, { image, shape });
+  if (compare(row, deleted, row.scope) <= 0) {
+    const own = stampOf(row);
+    stampRow(row, { ...deleted, arrival: own.arrival });
+    row.remember({ beforeCascade: own });
+  }
+  row.remember({ valuesLost: undefined });
   settle(window, row);
-  window.passDown(row, { kind: "cascade", deleted, final });
+  window.visits.children(row, { kind: "cascade", deleted, final });
+}
+
+/** The visit to a row that was deleted with its parent, once it is known whether that was half of a key change. */
+export function endCascade(window: Window, row: Row, visit: Visit): void {
+  const { content } = row;
+  if (content.state !== "cascaded") return;
+  if (visit.kind === "forget") {
+    row.remember({ deleted: content.by });
+    bury(window, row, row);
+  } else {
+    restore(row);
+    // No tenant has it until it is settled.
+    row.tenant = null;
+    window.changes.row(row);
+    settle(window, row);
+  }
+  window.visits.children(row, visit);
 }
 
 /** Whether the event that a row has just had is from before its parent's delete, which has already cascaded. */
@@ -54,9 +77,9 @@ export function missedCascade(window: Window, row: Row): boolean {
 
 /** Whether an event that came after a cascade shows that the row had left that parent by then. */
 export function escapesCascade(row: Row, event: Upsert | Delete, stamp: Stamp): boolean {
-  const own = row.marks?.beforeCascade;
-  if (own === undefined || event.kind === "delete" || event.parentKey === undefined) return false;
-  return compare(stamp, own, row.scope) > 0 && compare(stamp, row, row.scope) < 0 && !row.hasParent(event.parentKey);
+  const own = row.past?.beforeCascade;
+  if (own === undefined || event.kind === "delete" || event.place.parent === UNCHANGED) return false;
+  return compare(stamp, own, row.scope) > 0 && compare(stamp, row, row.scope) < 0 && !row.hasParent(event.place.parent);
 }
 
 /** Deletes a row whose event was still in quarantine when its parent was deleted, if that came `before`. */
@@ -64,7 +87,7 @@ export function catchUp(window: Window, row: Row, before: number = Infinity): vo
   const { parent } = row;
   const deleted = lastDeleteOf(parent);
   if (parent === null || deleted === undefined || deleted.arrival > before) return;
-  const undecided = parent.marks?.cascaded || parent.scope.lastDeletes.some(({ rowId }) => rowId === parent.id);
+  const undecided = parent.content.state === "cascaded" || parent.scope.lastDeletes.some(({ rowId }) => rowId === parent.id);
   cascade(window, row, deleted, !undecided);
 }
 
@@ -73,9 +96,9 @@ export function catchUpBeforeCreate(window: Window, row: Row, created: Stamp): v
   if (!row.exists) return;
   for (let one: Row | null = row; one !== null && cascadesTo(window, one); one = one.parent) {
     const deletedSince = (lastDeleteOf(one.parent)?.arrival ?? 0) > one.arrival;
-    if (!deletedSince && !one.marks?.regressed && !one.parent?.marks?.regressed) continue;
-    row.mark({ deleted: created });
-    window.passDown(row, { kind: "cascade", deleted: created, final: true });
+    if (!deletedSince && !one.doubts?.regressed && !one.parent?.doubts?.regressed) continue;
+    row.remember({ deleted: created });
+    window.visits.children(row, { kind: "cascade", deleted: created, final: true });
     return;
   }
 }
@@ -87,7 +110,7 @@ export function repeatsCascaded(row: Row, event: Upsert | Delete, stamp: Stamp):
   if (deleted === undefined || deleted.arrival <= row.arrival || row.exists) return false;
   if (stamp.rank === null || compare(stamp, row, scope) !== 0) return false;
   if (compare(deleted, row, scope) < 0) return true;
-  if (parent === null || event.kind === "delete" || event.parentKey === undefined || !row.hasParent(event.parentKey))
-    return false;
+  const named = event.kind === "delete" ? UNCHANGED : event.place.parent;
+  if (parent === null || named === UNCHANGED || !row.hasParent(named)) return false;
   return !parent.exists || compare(parent, stamp, scope) > 0;
 }

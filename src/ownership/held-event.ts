@@ -1,18 +1,18 @@
 import type { Reason } from "../decode/event.js";
 import type { Message } from "../model/message.js";
 import type { Stamp } from "../model/version.js";
-import type { Memory } from "../rows/catalog.js";
+import type { SourceCatalog } from "../rows/catalog.js";
 import type { RowRef } from "./resolve.js";
 
 export interface Why {
   readonly reason: Reason;
-  readonly detail: string;
+  readonly problem: Problem;
   readonly store: string | null;
   readonly waitingFor: RowRef | null;
 }
 
 /**
- * A parked or quarantined message. Most are folded into their row, and go when it resolves. A loose one could not be,
+ * A parked or quarantined message. Most are folded into their row, and go when it resolves. An unfolded one could not be,
  * so it has its own cause, and a replay decodes it again.
  */
 export interface HeldEvent {
@@ -21,7 +21,7 @@ export interface HeldEvent {
   /** Its place in transport order, among all messages. */
   readonly arrival: number;
   readonly rowId: number | null;
-  /** Set on a loose event. */
+  /** Set on an unfolded event. */
   readonly causeId: number | null;
   why: Why;
   readonly account: string | null;
@@ -50,7 +50,7 @@ export interface Arrival {
 }
 
 export function heldEventOf(
-  memory: Memory,
+  catalog: SourceCatalog,
   {
     account,
     table,
@@ -62,7 +62,7 @@ export function heldEventOf(
   why: Why,
 ): HeldEvent {
   return {
-    id: heldId ?? memory.newId(),
+    id: heldId ?? catalog.newId(),
     arrival: stamp.arrival,
     rowId,
     causeId: null,

@@ -1,153 +1,161 @@
-import { type Cause, type CauseName, type Outcome, UNSETTLED } from "../rows/catalog.js";
-import { type HeldEvent, outcomeOf, type Why } from "./held-event.js";
-import type { AmbiguousMapping, MissingMapping, MissingStore, Unresolved } from "./resolve.js";
-import type { Pending, Row } from "./row.js";
-import { SETTLE, type Window } from "./window.js";
+import { UNSETTLED } from "../rows/catalog.js";
+import { dropHeld } from "../rows/content.js";
+import { outcomeOf } from "./held-event.js";
 
 /** The results that hold an event. */
-export type Obstacle = Unresolved<Row> | MissingStore | MissingMapping | AmbiguousMapping;
+export type Obstacle = Waiting<Row> | { readonly kind: "no_link" } | Unmapped;
 
 export function regressedCause(account: string): CauseName {
-  const detail = "source positions went back while commit times went on, as after a failover";
-  return { reason: "position_regressed", account, store: null, table: null, detail };
+  return { reason: "position_regressed", account, store: null, table: null, problem: { code: "regressed" } };
 }
 
-/** The cause of the loose event that has put a row in doubt. */
-export function causeOfDoubt({ memory }: Window, row: Row): Cause {
-  const { invalid, regressed, outdated } = row.marks ?? {};
+/** The cause of the unfolded event that has put a row in doubt. */
+export function causeOfDoubt(catalog: SourceCatalog, row: Row): Cause {
+  const { invalid, regressed, outdated } = row.doubts ?? {};
   const causeId = (invalid ?? (regressed ? undefined : outdated))?.causeId;
-  return memory.causes.get(causeId ?? 0) ?? memory.cause(regressedCause(row.scope.account.name));
+  return catalog.causes.get(causeId ?? 0) ?? catalog.cause(regressed ? regressedCause(row.scope.account.name) : UNSETTLED);
 }
 
-export function whyOf(obstacle: Obstacle): Why {
-  const { detail } = obstacle;
-  if (obstacle.kind === "missing_store") return { reason: "missing_store", detail, store: null, waitingFor: null };
-  if (obstacle.kind !== "unresolved")
-    return { reason: obstacle.reason, detail, store: obstacle.store, waitingFor: null };
-  const { table, key } = obstacle.waitingFor;
-  return { reason: "missing_parent", detail, store: null, waitingFor: { table, key } };
-}
-
-function causeOf(window: Window, row: Row, obstacle: Obstacle): Cause {
-  const account = row.scope.account.name;
-  const { memory } = window;
-  if (obstacle.kind === "unresolved") {
-    const ancestor = obstacle.waitingFor;
-    if (ancestor.standing === "held") return ancestor.cause ?? causeOfDoubt(window, ancestor);
-    const { table, scope } = ancestor;
-    if (ancestor.standing === "known") {
-      const detail = `${table} deleted or discarded with no store`;
-      return memory.cause({ reason: "missing_parent", account, store: null, table, detail });
-    }
-    const detail = `${table} not yet received`;
-    scope.notReceived ??= memory.cause({ reason: "missing_parent", account, store: null, table, detail });
-    return scope.notReceived;
+export function whyOf({ link, table }: Row, obstacle: Obstacle): Why {
+  if (obstacle.kind === "unmapped") return { reason: obstacle.reason, problem: obstacle.problem, store: obstacle.store, waitingFor: null };
+  if (obstacle.kind === "waiting") {
+    const { table, key } = obstacle.waitingFor;
+    return { reason: "missing_parent", problem: obstacle.problem, store: null, waitingFor: { table, key } };
   }
-  const { reason, store, detail } = whyOf(obstacle);
-  return memory.cause({ reason, account, store, table: store === null ? row.table : null, detail });
+  const column = link.kind === "unknown" ? link.column : undefined;
+  const problem: Problem = column === undefined ? { code: "no_link", table } : { code: "undecided", table, column };
+  return { reason: "missing_store", problem, store: null, waitingFor: null };
+}
+
+/** The cause at the root: a row that waits for a held ancestor has that ancestor's. */
+export function causeOf(catalog: SourceCatalog, row: Row, obstacle: Obstacle): Cause {
+  const account = row.scope.account.name;
+  if (obstacle.kind !== "waiting") {
+    const { reason, store, problem } = whyOf(row, obstacle);
+    return catalog.cause({ reason, account, store, table: store === null ? row.table : null, problem });
+  }
+  const { waitingFor: ancestor, problem } = obstacle;
+  const { table, scope, standing } = ancestor;
+  const parked = (problem: Problem): Cause => catalog.cause({ reason: "missing_parent", account, store: null, table, problem });
+  if (standing === "held") return ancestor.cause ?? causeOfDoubt(catalog, ancestor);
+  if (standing === "known") return parked(problem.code === "missing_relation" ? { code: "parent_unplaced", table } : problem);
+  const cause = catalog.causes.get(scope.notReceived ?? 0) ?? parked({ code: "parent_not_received", table });
+  scope.notReceived = cause.id;
+  return cause;
 }
 
 /** Short, as it is stored with every held row. */
 function signatureOf(obstacle: Obstacle, cause: Cause): string {
-  return obstacle.kind === "unresolved" ? `${obstacle.waitingFor.id} ${obstacle.detail.length}` : `${cause.id}`;
+  if (obstacle.kind !== "waiting") return `${cause.id}`;
+  const { waitingFor, problem } = obstacle;
+  return `${waitingFor.id} ${problem.code === "missing_relation" ? problem.child : cause.id}`;
 }
 
 export function countEvents(window: Window, cause: Cause | null, events: number, since: number = window.now): void {
   if (cause === null || events === 0) return;
   if (events > 0) cause.since = cause.events === 0 ? since : Math.min(cause.since, since);
   cause.events += events;
-  window.memory.changed.causes.add(cause);
+  window.catalog.changed.causes.add(cause);
 }
 
 /** The rows beneath take their cause from this one, and are released with it, so any change is passed down. */
 export function setCause(window: Window, row: Row, cause: Cause | null): void {
   if (row.cause === cause) return;
-  const events = row.pending === null ? 0 : row.pending.parked + row.pending.quarantined;
+  const { held } = row;
+  const events = held === null ? 0 : held.parked + held.quarantined;
   countEvents(window, cause, events, row.cause?.since || window.now);
   countEvents(window, row.cause, -events);
   row.cause = cause;
-  window.change(row, "cause");
-  if (cause?.reason !== "unsettled") window.passDown(row, SETTLE);
+  window.changes.row(row, "cause");
+  if (cause?.reason !== "unsettled") window.visits.children(row, SETTLE);
 }
 
-/** Keeps the row from resolving, and from placing others, until the replay or discard under way has ended. */
+/** Keeps the row from being placed, and from placing others, until the replay or discard under way has ended. */
 export function unsettle(window: Window, row: Row): void {
-  row.mark({ unsettled: true });
-  setCause(window, row, window.memory.cause(UNSETTLED));
-  window.change(row);
+  row.doubt({ unsettled: true });
+  setCause(window, row, window.catalog.cause(UNSETTLED));
+  window.changes.row(row);
+  suspendClaims(window, row);
 }
 
-/** Adds an event that is already folded into `pending`. */
-export function attach(window: Window, row: Row, pending: Pending, event: HeldEvent): void {
+/** Counts an event that has been folded into `held`, and keeps its message. */
+export function attach(window: Window, row: Row, held: Held, event: HeldEvent): void {
   const outcome = outcomeOf(event.why);
-  pending[outcome]++;
+  held[outcome]++;
   window.counts[outcome]++;
   countEvents(window, row.cause, 1, event.receivedAt);
   if (row.newHeld === null) row.newHeld = [event];
   else row.newHeld.push(event);
 }
 
-export function holdFor(window: Window, row: Row, pending: Pending, obstacle: Obstacle): void {
-  const cause = causeOf(window, row, obstacle);
+export function holdFor(window: Window, row: Row, held: Held, obstacle: Obstacle): void {
+  const cause = causeOf(window.catalog, row, obstacle);
   setCause(window, row, cause);
-  pending.why = signatureOf(obstacle, cause);
+  held.lastTry = signatureOf(obstacle, cause);
 }
 
 /** After a retry that ended otherwise than the last, all of the row's held events have the new reason. */
-export function holdAgain(window: Window, row: Row, pending: Pending, obstacle: Obstacle): void {
-  const before = pending.why;
-  holdFor(window, row, pending, obstacle);
-  if (pending.why === before) return;
-  const why = whyOf(obstacle);
+export function holdAgain(window: Window, row: Row, held: Held, obstacle: Obstacle): void {
+  const { lastTry } = held;
+  holdFor(window, row, held, obstacle);
+  if (held.lastTry === lastTry) return;
+  const why = whyOf(row, obstacle);
   const [to, from] =
     outcomeOf(why) === "parked" ? (["parked", "quarantined"] as const) : (["quarantined", "parked"] as const);
-  window.counts[to] += pending[from];
-  window.counts[from] -= pending[from];
-  pending[to] += pending[from];
-  pending[from] = 0;
+  window.counts[to] += held[from];
+  window.counts[from] -= held[from];
+  held[to] += held[from];
+  held[from] = 0;
   row.newWhy = why;
   for (const event of row.newHeld ?? []) event.why = why;
-  window.change(row);
+  window.changes.row(row);
 }
 
-/** Ends the row's held events. The newest gets the given outcome, and the others are superseded. */
-export function endHolding(window: Window, row: Row, newest: Outcome): void {
-  if (row.pending === null) return;
-  const { parked, quarantined } = row.pending;
+/**
+ * Ends the row's folded events. The newest gets the given outcome, and the others are superseded.
+ * `stale` are the columns that they had changed, if their values are dropped.
+ */
+export function endHolding(window: Window, row: Row, newest: Outcome, stale?: readonly string[]): void {
+  const { held } = row;
+  if (held === null) return;
+  const { parked, quarantined } = held;
   window.counts.parked -= parked;
   window.counts.quarantined -= quarantined;
   window.counts.superseded += parked + quarantined - 1;
   window.counts[newest]++;
   countEvents(window, row.cause, -parked - quarantined);
-  if (row.hasStoredHeld) window.releasedRows.push(row.id);
+  if (row.hasStoredHeld) window.changes.releasedRows.push(row.id);
   row.hasStoredHeld = false;
-  row.pending = null;
   row.newHeld = null;
-  if (!row.marks?.unsettled) setCause(window, row, null);
-  window.change(row);
+  dropHeld(row, stale);
+  if (!row.doubts?.unsettled) setCause(window, row, null);
+  window.changes.row(row);
 }
 
-export function addLoose(window: Window, event: Omit<HeldEvent, "causeId">, name: CauseName): void {
-  const cause = window.memory.cause(name);
+export function addUnfolded(window: Window, event: Omit<HeldEvent, "causeId">, name: CauseName): void {
+  const cause = window.catalog.cause(name);
   countEvents(window, cause, 1, event.receivedAt);
   window.counts.quarantined++;
-  window.newLoose.push({ ...event, causeId: cause.id });
+  window.changes.newUnfolded.push({ ...event, causeId: cause.id });
 }
 
-/** Takes a stored loose event out of the quarantine. The caller gives it its next outcome. */
-export function removeLoose(window: Window, event: HeldEvent): void {
+/** Takes a stored unfolded event out of the quarantine. The caller gives it its next outcome. */
+export function removeUnfolded(window: Window, event: HeldEvent): void {
   window.counts[outcomeOf(event.why)]--;
-  countEvents(window, window.memory.causes.get(event.causeId ?? 0) ?? null, -1);
-  window.removedHeld.push(event.id);
-  const row = window.rows.get(event.rowId ?? 0);
-  if (!row?.marks) return;
-  const { regressed, invalid, outdated } = row.marks;
-  if (outdated?.arrival === event.arrival) {
-    row.mark({ outdated: { ...outdated, causeId: undefined, place: undefined } });
-    window.change(row);
+  countEvents(window, window.catalog.causes.get(event.causeId ?? 0) ?? null, -1);
+  window.changes.removedHeld.push(event.id);
+  const row = window.rows.get(event.rowId);
+  if (!row?.doubts) return;
+  const { regressed, invalid, outdated } = row.doubts;
+  const wasNewest = outdated?.arrival === event.arrival;
+  if (wasNewest) {
+    row.doubt({ outdated: { ...outdated, causeId: undefined, place: undefined } });
+    window.changes.row(row);
   }
-  if (invalid?.arrival === event.arrival) row.mark({ invalid: undefined });
-  else if (regressed === undefined || event.why.reason !== "position_regressed") return;
-  else row.mark({ regressed: regressed.count > 1 ? { ...regressed, count: regressed.count - 1 } : undefined });
+  if (invalid?.arrival === event.arrival) row.doubt({ invalid: undefined });
+  else if (regressed !== undefined && event.why.reason === "position_regressed") {
+    row.doubt({ regressed: regressed.count > 1 ? { ...regressed, count: regressed.count - 1 } : undefined });
+  } else if (!wasNewest || row.claims.length === 0) return;
+  // Its children were waiting for this event, or its claims were. Settling the row, once the task is done, lets them go on.
   unsettle(window, row);
 }

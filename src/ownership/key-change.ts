@@ -30,12 +30,12 @@ export function endLastDeletes(window: Window, scope: Scope, oldKey: LastDelete 
   for (const last of scope.lastDeletes) {
     if (!last.cascaded || !ends(last)) continue;
     const row = last === oldKey ? window.rows.get(last.rowId) : undefined;
-    row?.mark({ deleted: last.earlier });
-    if (row) window.change(row);
-    if (window.rules.cascading.has(scope.table)) window.passDownFrom(last.rowId, last === oldKey ? RESTORE : FORGET);
+    row?.remember({ deleted: last.earlier });
+    if (row) window.changes.row(row);
+    if (window.rules.cascading.has(scope.table)) window.visits.childrenOf(last.rowId, last === oldKey ? RESTORE : FORGET);
   }
   scope.lastDeletes = scope.lastDeletes.filter((last) => !ends(last));
-  window.memory.changed.scopes.add(scope);
+  window.catalog.changed.scopes.add(scope);
 }
 
 type Fate = Omit<LastDelete, "logRecord" | "rowId" | "keyHash" | "spelling">;
@@ -50,30 +50,32 @@ export function rememberDelete(window: Window, { id, scope }: Row, event: Delete
   };
   endLastDeletes(window, scope, undefined, last.replayed);
   scope.lastDeletes = [last, ...scope.lastDeletes];
-  window.memory.changed.scopes.add(scope);
+  window.catalog.changed.scopes.add(scope);
 }
 
 /** Something else has happened to a row that was deleted with its parent, so no key change may restore its descendants. */
 export function forgetCascade(window: Window, row: Row): void {
-  if (!row.marks?.cascaded) return;
-  row.mark({ deleted: row.marks.cascaded });
-  window.passDown(row, FORGET);
+  if (row.content.state !== "cascaded") return;
+  row.remember({ deleted: row.content.by });
+  window.visits.children(row, FORGET);
 }
 
 /** The row under the key that an update replaces, unless that row has had this event or a later one. */
-export function formerRowOf(window: Window, scope: Scope, event: Upsert | Delete, stamp: Stamp): Row | undefined {
+export function replacedRowOf(window: Window, scope: Scope, event: Upsert | Delete, stamp: Stamp): Row | undefined {
   if (event.kind === "delete" || event.formerKey === null) return undefined;
-  const row = window.row(scope, event.formerKey, hashKey(event.formerKey));
-  if (row.arrival === 0 || hasRegressed(stamp, row)) return row;
+  const row = rowFor(window, scope, event.formerKey, hashKey(event.formerKey));
+  if (row.isUnseen || hasRegressed(stamp, row)) return row;
   return isOlder(stamp, row, scope) || (!row.exists && compare(stamp, row, scope) === 0) ? undefined : row;
 }
 
 /** Deletes the old key of a key change. Nothing cascades, and it still places the children that name it. */
-export function leaveKey(window: Window, row: Row, stamp: Stamp): void {
-  if (row.arrival === 0 || row.inDoubt) window.passDown(row, SETTLE);
+export function leaveKey(window: Window, row: Row, stamp: Stamp, transaction?: () => string | undefined): void {
+  if (row.isUnseen || row.inDoubt) window.visits.children(row, SETTLE);
   forgetCascade(window, row);
+  const how = deletedAs(window, row, transaction);
+  disproveValues(window, row, stamp);
   stampRow(row, stamp);
-  bury(window, row);
+  bury(window, row, stamp, how);
   settle(window, row);
 }
 
@@ -82,12 +84,14 @@ export function leaveKey(window: Window, row: Row, stamp: Stamp): void {
  * leaves its tenant, and stays only as a link from its children to the first.
  */
 export function absorbTwins(window: Window, row: Row): void {
-  for (const twin of window.twinsOf(row)) {
+  for (const twin of window.rows.twinsOf(row)) {
     if (twin.parent === row || row.parent === twin) continue;
-    bury(window, twin);
-    Object.assign(twin, { arrival: 1, ownStore: null, marks: null });
-    twin.setParent(row);
-    window.passDown(row, SETTLE);
-    window.passDown(twin, SETTLE);
+    bury(window, twin, row);
+    // As a former row it cannot be found by its key. It counts as the row's own child, and as no older than the row.
+    Object.assign(twin, { content: { state: "former" }, doubts: null, past: null }, stampOf(row));
+    setLink(window, twin, BY_PARENT, false, row, null);
+    if (twin.tallies?.size) window.visits.claimants(twin, row);
+    window.visits.children(row, SETTLE);
+    window.visits.children(twin, SETTLE);
   }
 }

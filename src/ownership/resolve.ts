@@ -1,21 +1,6 @@
-import type { MappedTenant } from "../model/mapped-tenant.js";
-import type { Directory, Registration } from "../registry/directory.js";
-import { plainValue } from "../values/key-value.js";
+import { lookUp } from "../registry/look-up.js";
 
-export interface RowRef {
-  readonly table: string;
-  readonly key: string;
-}
-
-/** A row and its chain of parents, as their newest events give them. */
-export interface Relation extends RowRef {
-  /** The value of the row's own store column. */
-  readonly ownStore: string | null;
-  /** Null when the row has no parent key. */
-  readonly parent: this | null;
-  /** Only a known ancestor places the rows beneath it. */
-  readonly standing: "known" | "unknown" | "held";
-}
+// The library's face. It puts words to the results of `trace` and `lookUp`, which the router calls itself.
 
 export interface StoreFound<R extends Relation = Relation> {
   readonly kind: "store";
@@ -37,14 +22,6 @@ export interface MissingStore {
   readonly detail: string;
 }
 
-export interface Mapped {
-  readonly kind: "mapped";
-  readonly tenant: MappedTenant;
-  readonly account: string;
-  readonly store: string;
-  readonly revision: number;
-}
-
 export interface MissingMapping {
   readonly kind: "missing_mapping";
   readonly reason: "missing_account_mapping" | "missing_store_mapping";
@@ -57,13 +34,6 @@ export interface AmbiguousMapping {
   readonly reason: "ambiguous_mapping";
   readonly store: string;
   readonly detail: string;
-}
-
-/** The store is deliberately nobody's. An erased store's values are not kept either. */
-export interface Ignored {
-  readonly kind: "ignored";
-  readonly store: string;
-  readonly erased: boolean;
 }
 
 interface Identity<R extends Relation> extends Omit<Mapped, "kind"> {
@@ -85,28 +55,52 @@ export interface UnusableWarehouse<R extends Relation = Relation> extends Identi
 export type Resolution<R extends Relation = Relation> =
   Resolved<R> | UnusableWarehouse<R> | Unresolved<R> | MissingStore | MissingMapping | AmbiguousMapping | Ignored;
 
-const DIRECT: readonly never[] = [];
-
-/** Step 1: the row's own store, or that of the first ancestor that has one. */
+/** Step 1, for a row that can have only one owner: its own store, or that of the first ancestor that has one. */
 export function findStore<R extends Relation>(row: R): StoreFound<R> | Unresolved<R> | MissingStore {
-  if (row.ownStore !== null) return { kind: "store", store: row.ownStore, path: DIRECT };
-  if (row.parent === null) {
-    return { kind: "missing_store", detail: `this ${row.table} row has neither a store nor a parent key` };
-  }
-  const path: R[] = [];
-  let child = row;
-  for (let parent: R | null = row.parent; ; parent = child.parent) {
-    const ancestor = parent ?? child;
-    // An ancestor with nothing to go on was deleted or discarded as such. Its next event may still place it.
-    if (parent === null || parent.standing !== "known") {
-      const below = parent === null ? (path.at(-2) ?? row) : child;
-      const detail = `missing ${ancestor.table} relation for ${below.table}`;
-      return { kind: "unresolved", retryable: true, waitingFor: ancestor, detail };
+  const found = trace(row);
+  if (found.kind === "store") return found;
+  if (found.kind === "waiting" || found.kind === "no_link") return withWords(row, found);
+  throw new TypeError(`this ${row.table} row is ${found.kind}, so it has no one store. Use findOwners or resolveAll`);
+}
+
+function withWords<R extends Relation>(row: R, found: Waiting<R> | { kind: "no_link" }): Unresolved<R> | MissingStore {
+  if (found.kind === "no_link") return { kind: "missing_store", detail: describe({ code: "no_link", table: row.table }) };
+  return { kind: "unresolved", retryable: true, waitingFor: found.waitingFor, detail: describe(found.problem) };
+}
+
+/** A row that may be claimed, or be beneath one that is. */
+export interface ClaimedRelation extends Relation {
+  /** The live rows that point at it, and for which their entry's `when` holds. */
+  readonly claimants?: readonly this[];
+}
+
+export interface Owners<R extends Relation = Relation> {
+  readonly kind: "owners";
+  /** Each once, with the parents and claiming rows that led to it, nearest first. */
+  readonly stores: readonly StoreFound<R>[];
+  /** Set if every store of the account owns the row. It has the rows that led to the shared one. */
+  readonly shared?: { readonly path: readonly R[] };
+}
+
+/** Step 1, for any row. A claiming row that is held, or waits for an ancestor, gives no owner. */
+export function findOwners<R extends ClaimedRelation>(row: R): Owners<R> | Unresolved<R> | MissingStore {
+  const found = trace(row);
+  if (found.kind === "waiting" || found.kind === "no_link") return withWords(row, found);
+  if (found.kind === "filtered") return { kind: "owners", stores: [] };
+  if (found.kind === "store") return { kind: "owners", stores: [found] };
+  if (found.kind === "shared") return { kind: "owners", stores: [], shared: { path: found.path } };
+  const stores = new Map<string, StoreFound<R>>();
+  let shared: Owners<R>["shared"];
+  for (const claimant of found.anchor.claimants ?? []) {
+    const theirs = claimant.standing === "known" ? findOwners(claimant) : undefined;
+    if (theirs?.kind !== "owners") continue;
+    const through = [...found.path, claimant];
+    shared ??= theirs.shared && { path: [...through, ...theirs.shared.path] };
+    for (const one of theirs.stores) {
+      if (!stores.has(one.store)) stores.set(one.store, { ...one, path: [...through, ...one.path] });
     }
-    path.push(parent);
-    if (parent.ownStore !== null) return { kind: "store", store: parent.ownStore, path };
-    child = parent;
   }
+  return { kind: "owners", stores: [...stores.values()], ...(shared && { shared }) };
 }
 
 /** Step 2: the one tenant that an active mapping gives. `account` is empty when the source declares none. */
@@ -116,38 +110,11 @@ export function mapStore(
   account: string,
   written: string,
 ): Mapped | MissingMapping | AmbiguousMapping | Ignored {
-  const mappings = directory.mappingsOf(source, account, written);
-  const active = mappings.find(({ status }) => status === "active");
-  // Rows and raw objects name a store as its mapping does, so that a move or a purge finds them.
-  const store = (active ?? mappings[0])?.store_guid ?? plainValue(written);
-  if (active !== undefined) {
-    const rivals = mappings.filter(({ status, tenant_id }) => status !== "inactive" && tenant_id !== active.tenant_id);
-    if (rivals.length === 0) {
-      const { source_account_id, revision } = active;
-      return { kind: "mapped", tenant: directory.tenantOf(active), account: source_account_id, store, revision };
-    }
-    const accounts = [active, ...rivals].map((mapping) => `"${mapping.source_account_id}"`).join(", ");
-    const spellings = [...new Set([active, ...rivals].map(({ store_guid }) => store_guid))];
-    const detail =
-      spellings.length > 1
-        ? `store ${store} has different owners under the spellings ${spellings.join(" and ")}`
-        : `store ${store} has different owners under the accounts ${accounts}, and the source declares none`;
-    return { kind: "ambiguous_mapping", reason: "ambiguous_mapping", store, detail };
-  }
-  const missing = (reason: MissingMapping["reason"], detail: string): MissingMapping => ({
-    kind: "missing_mapping",
-    reason,
-    store,
-    detail,
-  });
-  if (mappings.some(({ status }) => status === "ignored" || status === "erased")) {
-    return { kind: "ignored", store, erased: mappings.some(({ status }) => status === "erased") };
-  }
-  if (mappings.length > 0) return missing("missing_store_mapping", `the mapping of store ${store} is inactive`);
-  if (account !== "" && !directory.knowsAccount(source, account)) {
-    return missing("missing_account_mapping", `account ${account} has no mapping`);
-  }
-  return missing("missing_store_mapping", `store ${store} has no mapping`);
+  const found = lookUp(directory, source, account, written);
+  if (found.kind !== "unmapped") return found;
+  const { reason, store } = found;
+  const detail = describe(found.problem);
+  return reason === "ambiguous_mapping" ? { kind: reason, reason, store, detail } : { kind: "missing_mapping", reason, store, detail };
 }
 
 /** Step 3: the tenant's database, or why the tenant is blocked. */
@@ -165,7 +132,35 @@ export function resolve<R extends Relation>(
   row: R,
 ): Resolution<R> {
   const found = findStore(row);
-  if (found.kind !== "store") return found;
+  return found.kind === "store" ? resolveStore(directory, source, account, found) : found;
+}
+
+/**
+ * The three steps for any row. Gives one result for each tenant, and one for each owner that has none. A row that is
+ * nobody's has no results.
+ */
+export function resolveAll<R extends ClaimedRelation>(
+  directory: Directory,
+  source: string,
+  account: string,
+  row: R,
+): Resolution<R>[] {
+  const found = findOwners(row);
+  if (found.kind !== "owners") return [found];
+  const { path = [] } = found.shared ?? {};
+  const everyone = found.shared ? [...tenantsIn(directory, source, account).active.values()] : [];
+  const tenants = new Set<string>();
+  return [...found.stores, ...everyone.map(({ store }) => ({ store, path }))]
+    .map((owner) => resolveStore(directory, source, account, owner))
+    .filter((result) => !("tenant" in result) || (!tenants.has(result.tenant.tenantId) && tenants.add(result.tenant.tenantId)));
+}
+
+function resolveStore<R extends Relation>(
+  directory: Directory,
+  source: string,
+  account: string,
+  found: Omit<StoreFound<R>, "kind">,
+): Resolution<R> {
   const mapped = mapStore(directory, source, account, found.store);
   if (mapped.kind !== "mapped") return mapped;
   const { tenant, store, revision } = mapped;

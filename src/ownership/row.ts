@@ -1,111 +1,123 @@
-import { createHash } from "node:crypto";
-import type { Place } from "../decode/event.js";
-import type { Stamp } from "../model/version.js";
-import type { Cause, Scope } from "../rows/catalog.js";
-import { type Comparison, loosestSpelling, sameKey, sameStore } from "../values/key-value.js";
-import type { HeldEvent, Why } from "./held-event.js";
-import type { Relation } from "./resolve.js";
+// Who owns a row, and which tenants have been given it. Nothing in this folder does any I/O. `rows/content.ts` has what a
+// row holds, and defines version, stamp, held and doubt.
+//
+// Terms
+//   link      The rule that gives a row its owners, as its newest event has it: a store, a parent, shared or claimed.
+//   owner     A store, or EVERYONE. Only a mapping turns an owner into a tenant.
+//   anchor    The row at the top of a chain of parents. Its link gives the whole chain its owners.
+//   sole      A row whose anchor has a store. Its one owner and tenant are kept in the row itself.
+//   joint     A row whose anchor is shared or claimed. It has a *copy* for each owner, which says what that owner's tenant has.
+//   claim     A row's pointer to a claimed row. The claimed row has a *tally* of its claims for each store.
+//   grounds   The links and the claim on which a delivery relied, and the version since which they had all held.
+//   visit     Work that one row's change leaves for its children, or for the rows that it claims.
+//
+// Invariants
+//   1. A tenant is sent an image only if, at that moment, the row and each ancestor is free of doubt and has no held event,
+//      none of them is filtered, and an active mapping gives that tenant for one of the row's owners. A rebuild may repeat an
+//      image that the tenant has already had.
+//   2. Owners are worked out from links each time, by `trace`. What a row records is only what has been delivered, so that
+//      it can be taken back. A tenant that has a row is always sent its removal, whatever has become of its mapping.
+//   3. A row that cannot be placed stays with the tenants that have it. They get nothing new, from it or from its claims.
+//   4. A tally equals the claims that are counted in it. Only `claims.ts` changes either.
+//   5. Every visit is made before the next event is read. So an event never meets a half-finished move.
+//   6. The tables' rules have no cycle. So every chain of parents ends, and so does every chain of visits.
+//
+// States of a row's delivery
+//
+//                  +--------------------- deliver, follow ----------------------+
+//                  v                                                            v
+//     NOBODY'S <------> SOLE: one store, and its tenant <--------> JOINT: a copy for each owner
+//                          |      ^                                    |      ^
+//                     stay |      | follow                        stay |      | follow
+//                          v      |                                    v      |
+//                        STAYING: kept by the tenants that have it, for as long as they have its stores
+//
+//   Staying is not stored. It is what `settle` finds while a row cannot be placed. Each copy of a joint row is UNSENT,
+//   BEHIND or CURRENT: see `copies.ts`.
+//
+// The one function for each change
+//   A new event gives a row its link                   `setPlace`         links.ts
+//   ...and its values                                  `deliver`          settle.ts
+//   Anything else that may have changed its owners     `settle`           settle.ts, which chooses `follow` or `stay`
+//   It is deleted                                      `bury`             settle.ts
+//   Its claims follow its owners                       `recount`          claims.ts
+//   Its key is used again                              `startLife`        lives.ts
+//   A late event disproves earlier deliveries          `disprove...`      grounds.ts
+//
+// A move, step by step. Ticket 1 has tagging 2, which claims tag 3, and an event takes the ticket from store A to store B.
+//   1. `setPlace` changes the ticket's link, and leaves a visit for its children. `deliver` sends A's tenant a removal, and
+//      B's the image.
+//   2. The visit settles the tagging. `trace` now ends in B, so `follow` does the same for it, from its stored image.
+//   3. `recount` takes the tagging's claim off the tag's tally for A, and puts it on that for B. It leaves a visit for the tag.
+//   4. That visit settles the tag. `followOwners` gives it a copy for B, and drops the copy for A unless another claim is left.
 
-/** A row's held events, folded. */
-export interface Pending {
-  /** What the row becomes when it resolves. */
-  image: string;
-  shape: string | null;
-  position: string;
-  parked: number;
-  quarantined: number;
-  /** Tells whether a retry ended as the last try did. */
-  why: string;
-  /** Whether a held event gave the row another store or parent. */
-  moved: boolean;
+/** A row's pointer to a claimed row. */
+export interface Claim {
+  readonly target: Row;
+  /** The life of the target in whose tallies it is counted, or null while it is in none. See `lives.ts`. */
+  life: number | null;
+  /** The claiming row's version when it was first counted. */
+  since: Version | null;
 }
 
-/** A row's events in quarantine as `position_regressed`, with the version and digest of the latest. */
-interface Regressed extends Stamp {
-  readonly count: number;
-  /** Whether one of them is a delete. */
-  readonly deletes: boolean;
-  readonly digest: string;
+/** A suspended claim keeps its row with a tenant that has it, and brings that tenant nothing new. */
+export type Standing = "open" | "suspended";
+
+/** The claims on a row from the rows of one store. */
+export interface Tally extends Record<Standing, number> {
+  /** The id of the row whose open claim gives the grounds, or null once that claim has ended. */
+  witness: number | null;
+  grounds: Grounds | null;
+  /** The latest version at which any of these claims began. */
+  latest: Version | null;
 }
 
-interface Invalid extends Stamp {
-  readonly causeId: number;
-  /** Where those events leave the row, if elsewhere. A new parent is not followed, and so gives no store. */
-  readonly to?: { readonly store: string | null };
+/** The row's last change of link. Its first link counts as having always been there. */
+export interface Move {
+  readonly at: Version;
+  /** Set if it went from a store of its own to another, which may be the same tenant's. */
+  readonly from?: { readonly store: string; readonly since: Version | null };
 }
 
-interface Outdated extends Stamp {
-  /** Set while the event is held. */
-  readonly causeId?: number;
-  /** Where it puts the row. An older event that is still on its way may show that this was a move. */
-  readonly place?: Place;
+/** Deliveries of this row, or through it, whose grounds may begin after its own version. */
+export interface Exposure {
+  /** None begins later than this. */
+  readonly until: Version;
+  /** The owners that it has lost meanwhile. EVERYONE stands in for a long list. */
+  readonly stores: readonly string[];
 }
 
-/** The events that have been applied at the row's present version, if there are several. */
-export interface Tie {
-  /** One for each event's values. Null if they are not known, so that any event may be one of them. */
-  readonly digests: readonly string[] | null;
-  /** The arrival of the last one's redelivery, if it has shown the events before it to be redeliveries too. */
-  readonly repeatedAt?: number;
-  /** Whether each had new values and a higher ordinal than the one before, as the rows of a single statement have. */
-  readonly ascending: boolean;
-  /** Whether one of them gave the row another store or parent. */
-  readonly moved: boolean;
-}
+const NONE: readonly never[] = [];
 
-/** What few rows have. */
-export interface Marks {
-  regressed?: Regressed;
-  /** The row's newest event is in quarantine as invalid, and it or one before it moves the row. */
-  invalid?: Invalid;
-  /** The row's newest event could not be applied, so the values that it had before cannot fill a later one. */
-  outdated?: Outdated;
-  /** Waits for the end of a replay or discard. */
-  unsettled?: true;
-  /** Deleted with its parent. It keeps its image until it is known that this was no key change. */
-  cascaded?: Stamp;
-  /** Its last delete that was no key change, if that may cascade to children that a replay brings. */
-  deleted?: Stamp;
-  /** Its own version, where a cascade has given it that of its parent's delete. */
-  beforeCascade?: Stamp;
-  tie?: Tie;
-  /** The latest time of an event that it took although that fell behind its table's timeline. */
-  behindUntil?: number;
-  /** The arrival of a snapshot's row that was a duplicate, and still shows that the source has the row. */
-  sent?: number;
-  /** Its newest event was discarded. */
-  discarded?: true;
-  /** Columns that a discarded event changed, so that the image cannot fill them. */
-  stale?: string[];
-}
-
-/** A row's ownership and image, with the version and the relations that its newest event gave, held or not. */
-export class Row implements Relation, Stamp {
-  rank: string | null = null;
-  time: number | null = null;
-  /** The latest commit time that the row has had. */
-  latest: number | null = null;
-  /** The number that its newest event had among the rows of a MySQL statement. */
-  ordinal = 0;
-  /** Zero for a row that is known only because a child names it. */
-  arrival = 0;
-  ownStore: string | null = null;
+export class Row extends RowContent implements Relation {
+  link: Link = NO_LINK;
+  filtered = false;
   parent: this | null = null;
+  move: Move | null = null;
 
+  /** For a sole row. A row that is filtered, or whose store has no tenant, has only the store. */
   store: string | null = null;
   tenant: string | null = null;
-  live = false;
-  image: string | null = null;
-  shape: string | null = null;
+  /** For a joint row. */
+  copies: Copies | null = null;
+  exposure: Exposure | null = null;
 
-  pending: Pending | null = null;
+  claims: readonly Claim[] = NONE;
+  /** The stores in whose tallies those claims are counted. */
+  counted: Map<string, Standing> | null = null;
+  /** For a claimed row, by store. */
+  tallies: Map<string, Tally> | null = null;
+
+  /** Why its events are held, at the root. */
   cause: Cause | null = null;
-  marks: Marks | null = null;
 
-  // The rest lasts for one window.
+  // The rest lasts for one window. It is kept here, as a look-up for each row would slow every event.
   changed: "nothing" | "cause" | "all" = "nothing";
+  /** The stores whose copy or tally has changed. */
+  changedOwners: Set<string> | null = null;
   storedParentId: number | null = null;
-  /** Whether the state has held events of this row, as far as this window has left them. */
+  storedTargetIds: readonly number[] = NONE;
+  /** Whether the state has folded events of this row, as far as this window has left them. */
   hasStoredHeld = false;
   /** Replaces the reason of those events. */
   newWhy: Why | null = null;
@@ -119,58 +131,46 @@ export class Row implements Relation, Stamp {
 
   constructor(
     readonly id: number,
-    readonly scope: Scope,
-    public key: string,
+    scope: Scope,
+    key: string,
     readonly hash: number,
     readonly stored: boolean,
   ) {
+    super(scope, key);
     this.hasAllChildren = !stored;
   }
 
-  get table(): string {
-    return this.scope.table;
+  get ownStore(): string | null {
+    return this.link.kind === "store" ? this.link.store : null;
+  }
+
+  get rule(): Relation["rule"] {
+    const { kind } = this.link;
+    return kind === "shared" || kind === "claimed" ? kind : undefined;
   }
 
   get standing(): Relation["standing"] {
-    if (this.arrival === 0) return "unknown";
-    return this.pending !== null || this.inDoubt ? "held" : "known";
+    if (this.isUnseen) return "unknown";
+    return this.held !== null || this.inDoubt ? "held" : "known";
   }
 
-  /** Whether an event that cannot be applied yet may have taken the row elsewhere. */
-  get inDoubt(): boolean {
-    if (this.marks === null) return false;
-    return this.marks.unsettled === true || this.marks.invalid !== undefined || this.lastRegressed !== null;
+  get detachment(): Relation["detachment"] {
+    return this.parent === null ? undefined : detachmentOf(this, this.parent);
   }
 
-  /** The row's latest event, if that is in quarantine as regressed. */
-  get lastRegressed(): Regressed | null {
-    const regressed = this.marks?.regressed;
-    return regressed && (regressed.time ?? -Infinity) > (this.latest ?? -Infinity) ? regressed : null;
+  /** Whether an event with this place would give the row other owners, as far as the row itself can tell. */
+  isMovedTo({ link, filtered, parent }: Place): boolean {
+    if (filtered !== this.filtered) return true;
+    if (link === UNCHANGED) return this.link.kind !== "store";
+    if (link.kind === "store") return !sameStore(link.store, this.ownStore);
+    if (link.kind !== this.link.kind) return true;
+    return link.kind === "parent" && parent !== UNCHANGED && !this.hasParent(parent);
   }
 
-  /** A discarded event's row is in no tenant, but the source still has it. */
-  get exists(): boolean {
-    return this.live || this.pending !== null || this.marks?.discarded === true;
-  }
-
-  isMovedTo({ store = this.ownStore, parentKey }: Place): boolean {
-    if (store === false || !sameStore(store, this.ownStore)) return true;
-    return store === null && parentKey !== undefined && !this.hasParent(parentKey);
-  }
-
-  hasParent(key: string | null): boolean {
+  hasParent(named: RowRef | null): boolean {
     const { parent } = this;
-    return parent === null || key === null ? parent === key : hasKey(parent, key, parent.scope.facts.keyComparisons);
-  }
-
-  moveTo(store: string | null): void {
-    this.ownStore = store;
-    this.setParent(null);
-  }
-
-  mark(marks: Marks): void {
-    const all = { ...this.marks, ...marks };
-    this.marks = Object.values(all).some((value) => value !== undefined) ? all : null;
+    if (parent === null || named === null) return parent === named;
+    return parent.table === named.table && hasKey(parent, named.key, parent.scope.facts.keyComparisons);
   }
 
   setParent(parent: this | null): void {
@@ -179,30 +179,4 @@ export class Row implements Relation, Stamp {
     if (parent.children === null) parent.children = [this];
     else parent.children.push(this);
   }
-}
-
-/** Keeps apart the equal keys of different tables and accounts. Part of the stored format. */
-export function hashIn(scope: Pick<Scope, "id">, keyHash: number): number {
-  return keyHash ^ Math.imul(scope.id, 0x9e3779b1);
-}
-
-export function digest(text: string): string {
-  return createHash("sha256").update(text).digest("base64url");
-}
-
-/** No real key looks like this, since one that opens with a quote is a whole JSON string. */
-const ERASED = '"erased:';
-
-export function isErasedKey(key: string): boolean {
-  return key.startsWith(ERASED);
-}
-
-export function hasKey(row: Row, key: string, comparisons: readonly Comparison[]): boolean {
-  if (!isErasedKey(row.key)) return sameKey(row.key, key, comparisons);
-  return row.key === erasedKey(key) || row.key === ERASED + digest(key);
-}
-
-/** A key may be personal data too. Its digest still lets later events find the row. */
-export function erasedKey(key: string): string {
-  return isErasedKey(key) ? key : ERASED + digest(loosestSpelling(key));
 }

@@ -1,170 +1,255 @@
-import { sameStore } from "../values/key-value.js";
-import { endHolding, holdAgain, type Obstacle, setCause } from "./holding.js";
-import { type Ignored, type Resolution, type Resolved, resolve, type UnusableWarehouse } from "./resolve.js";
-import { erasedKey, type Row } from "./row.js";
-import { SETTLE, type Window } from "./window.js";
+import { accept, DELETED, remove, setAside } from "../rows/content.js";
 
-/** The results that give a row an owner, if only nobody. */
-export type Placement = Resolved<Row> | UnusableWarehouse<Row> | Ignored;
+/** The results that give a row its owners, if only nobody. */
+export type Placement =
+  | (Mapped & { readonly path: readonly Row[] })
+  | ({ readonly kind: "joint" } & Owners)
+  /** Filtered, or of a store that is ignored. The store is kept, so that an erasure finds the row. */
+  | { readonly kind: "nobody"; readonly store: string | null; readonly erased: boolean };
 
-export function isPlacement(result: Resolution<Row>): result is Placement {
-  return result.kind === "resolved" || result.kind === "unusable_warehouse" || result.kind === "ignored";
+export function isPlacement(result: Placement | Obstacle): result is Placement {
+  return result.kind === "mapped" || result.kind === "joint" || result.kind === "nobody";
 }
 
-export function resolveRow(window: Window, row: Row): Placement | Obstacle {
-  const result = resolve(window.directory, window.memory.source, row.scope.account.name, row);
-  // With no other owner in sight, it is still the erased tenant's row.
-  const erased = result.kind === "missing_store" && row.store !== null && isErased(window, row, row.store);
-  return erased ? { kind: "ignored", store: row.store ?? "", erased } : result;
+const OPEN = { open: 1 };
+const EVERY_STORE: Owners["byStore"] = new Map([[EVERYONE, OPEN]]);
+const NO_STORES: Owners["byStore"] = new Map();
+
+/** Where a row belongs as things stand, or what keeps that from being known. Changes nothing. */
+export function locate(view: View, row: Row): Placement | Obstacle {
+  const account = row.scope.account.name;
+  const found = trace(row);
+  switch (found.kind) {
+    case "store": {
+      const mapped = lookUp(view.directory, view.catalog.source, account, found.store);
+      if (mapped.kind === "unmapped") return mapped;
+      if (mapped.kind === "ignored") return { ...mapped, kind: "nobody" };
+      const { tenant, store, revision } = mapped;
+      return { kind: "mapped", tenant, account: mapped.account, store, revision, path: found.path };
+    }
+    case "shared":
+      return { kind: "joint", byStore: EVERY_STORE, path: found.path };
+    case "claimed":
+      return { kind: "joint", byStore: found.anchor.tallies ?? NO_STORES, path: found.path };
+    case "filtered": {
+      const store = found.store && lookUp(view.directory, view.catalog.source, account, found.store).store;
+      return { kind: "nobody", store, erased: isErasedStore(view, account, store) };
+    }
+    case "no_link":
+      // With no other owner in sight, it is still the erased tenant's row.
+      return isErasedStore(view, account, row.store) ? { kind: "nobody", store: row.store, erased: true } : found;
+    case "waiting":
+      return found;
+  }
 }
 
-/** Gives a row its new values, and sends them to its tenant. The tenant that held it, if another, gets a removal. */
-export function deliver(
-  window: Window,
-  row: Row,
-  placement: Placement,
-  values: { readonly image: string; readonly shape: string | null; readonly position: string },
-): void {
-  setOwner(window, row, placement.store, placement.kind === "ignored" ? null : placement.tenant.tenantId);
-  row.live = true;
-  row.image = values.image;
-  row.shape = values.shape;
-  if (row.marks !== null) row.mark({ stale: undefined });
-  window.change(row);
-  if (placement.kind !== "ignored") send(window, row, placement, values.position);
-  else if (placement.erased) erase(window, row);
+/** The owners of a joint row that is free to follow them. */
+export function ownersOf(view: View, row: Row): Owners | null {
+  const result = row.standing === "known" ? locate(view, row) : undefined;
+  return result?.kind === "joint" ? result : null;
 }
 
-/** Makes a row a deleted one. It keeps the store or parent of its newest event, and so still places its children. */
-export function bury(window: Window, row: Row): void {
-  endHolding(window, row, "superseded");
-  withdraw(window, row);
-  row.live = false;
-  row.image = null;
-  row.shape = null;
-  if (row.marks !== null) row.mark({ stale: undefined, cascaded: undefined });
-  window.change(row);
+/** The outcome of an event that is placed so. */
+export function outcomeFor({ directory, catalog }: View, { scope }: Row, placement: Placement): "routed" | "ignored" {
+  if (placement.kind !== "joint") return placement.kind === "mapped" ? "routed" : "ignored";
+  const account = scope.account.name;
+  for (const [store, { open }] of placement.byStore) {
+    if (open === 0) continue;
+    const hasTenant =
+      store === EVERYONE
+        ? tenantsIn(directory, catalog.source, account).active.size > 0
+        : lookUp(directory, catalog.source, account, store).kind === "mapped";
+    if (hasTenant) return "routed";
+  }
+  return "ignored";
 }
 
-/** Follows a move whose event will never be applied. With no store, the row has nothing to go on, so its children park. */
-export function leave(window: Window, row: Row, store: string | null): void {
-  bury(window, row);
-  row.mark({ discarded: true });
-  row.moveTo(store);
-  settle(window, row);
-  window.passDown(row, SETTLE);
+/** Gives a row its new values, and sends them to its tenants. A tenant that had the row and is not among them gets a removal. */
+export function deliver(window: Window, row: Row, placement: Placement, values: Values, position: string): void {
+  if (placement.kind === "joint") {
+    outdateCopies(window, row);
+    accept(row, values);
+    followOwners(window, row, placement, undefined, position);
+  } else {
+    const had = setSoleOwner(window, row, placement.store, placement.kind === "mapped" ? placement.tenant.tenantId : null);
+    accept(row, values);
+    if (placement.kind === "mapped") send(window, row, placement, { path: placement.path, position }, had === "unsent");
+    else if (placement.erased) erase(window, row);
+  }
+  window.changes.row(row);
+  if (row.claims.length > 0) recount(window, row, asOwners(placement));
+}
+
+function asOwners(result: Placement | Obstacle): Owners | null {
+  if (result.kind === "mapped") return { byStore: new Map([[result.store, OPEN]]), path: result.path };
+  return result.kind === "joint" ? result : null;
 }
 
 /**
- * The one rule for a row: resolve it as things stand, then release its held events, or let it follow its parents and
- * its mapping. Doing it twice changes nothing.
+ * The one rule for a row: locate it as things stand, then release its held events, or let it follow its owners and their
+ * mappings, or leave it where it is. Doing it twice changes nothing.
+ * `stores` says that only those owners of a joint row may have changed. `position` is that of an event that is half delivered.
  */
-export function settle(window: Window, row: Row): void {
-  if (row.arrival === 0) return;
+export function settle(window: Window, row: Row, stores?: readonly string[], position: string | null = null): void {
+  if (row.isUnseen) return;
   if (row.inDoubt) {
     stay(window, row);
     return;
   }
-  const result = resolveRow(window, row);
-  const { pending } = row;
-  if (pending === null) {
+  const result = locate(window, row);
+  const { held } = row;
+  if (held === null) {
     setCause(window, row, null);
-    follow(window, row, result);
+    follow(window, row, result, row.copies === null ? undefined : stores, position);
   } else if (isPlacement(result)) {
-    endHolding(window, row, result.kind === "ignored" ? "ignored" : "routed");
-    deliver(window, row, result, pending);
+    endHolding(window, row, outcomeFor(window, row, result));
+    deliver(window, row, result, held, held.position);
   } else {
-    holdAgain(window, row, pending, result);
+    holdAgain(window, row, held, result);
     stay(window, row);
   }
 }
 
-function follow(window: Window, row: Row, result: Placement | Obstacle): void {
-  if (result.kind === "resolved" || result.kind === "unusable_warehouse") {
-    // A row may go from a store that its tenant has just lost to one that the tenant has. A rebuild in between has
-    // sent it under neither.
-    const moves = row.tenant !== result.tenant.tenantId || (row.store !== result.store && !isKept(window, row));
-    setOwner(window, row, result.store, result.tenant.tenantId);
-    if (moves) send(window, row, result, null);
-    return;
+function follow(window: Window, row: Row, result: Placement | Obstacle, stores: readonly string[] | undefined, position: string | null): void {
+  if (result.kind === "joint") {
+    followOwners(window, row, result, stores, position);
+    recount(window, row, result, stores);
+  } else if (result.kind === "mapped") {
+    // A row may go from a store that its tenant has just lost to one that the tenant has. A rebuild in between has sent it
+    // under neither, and a purge of the first store takes its line.
+    const needsLine = row.copies !== null || (row.store !== result.store && !isKept(window, row));
+    const had = setSoleOwner(window, row, result.store, result.tenant.tenantId);
+    if (had !== "current" || needsLine) send(window, row, result, { path: result.path, position }, had === "unsent");
+    if (row.claims.length > 0) recount(window, row, asOwners(result));
+  } else {
+    // A store with no tenant keeps the row's present one only if it is the row's present store, with its mapping switched off.
+    const leaves = result.kind === "nobody" || (result.kind === "unmapped" && !sameStore(result.store, row.store));
+    if (leaves) setSoleOwner(window, row, result.store, null);
+    stay(window, row);
   }
-  if ("store" in result && !sameStore(result.store, row.store)) setOwner(window, row, result.store, null);
-  stay(window, row);
 }
 
-/** A row that cannot resolve stays where it is, unless its store has been taken from that tenant. */
+/** A row that cannot be placed stays where it is, unless its store has been taken from that tenant. */
 function stay(window: Window, row: Row): void {
-  if (row.store === null) return;
-  const kept = isKept(window, row);
-  if (!kept) setOwner(window, row, row.store, null);
-  if (!kept && isErased(window, row, row.store) && !isOnItsWayOut(window, row)) erase(window, row);
+  if (row.copies !== null) followOwners(window, row, null, undefined, null);
+  else if (row.store !== null && !isKept(window, row)) {
+    setSoleOwner(window, row, row.store, null);
+    if (isErasedStore(window, row.scope.account.name, row.store) && !isOnItsWayOut(window, row)) erase(window, row);
+  }
+  recount(window, row, null);
 }
 
 /** Whether the row's tenant still has the row's store. */
-function isKept({ directory, memory }: Window, { scope, store, tenant }: Row): boolean {
-  const mappings = directory.mappingsOf(memory.source, scope.account.name, store ?? "");
-  return mappings.some(({ tenant_id, status }) => tenant_id === tenant && status !== "erased");
+function isKept({ directory, catalog }: View, { scope, store, tenant }: Row): boolean {
+  return isStoreOf(directory, catalog.source, scope.account.name, store ?? "", tenant) && tenant !== null;
 }
 
 /** Whether an ancestor's held event takes the row out of an erased store, so that its image is another owner's. */
 function isOnItsWayOut(window: Window, row: Row): boolean {
-  if (!row.live || row.standing !== "known" || row.ownStore !== null) return false;
+  if (row.live === null || row.standing !== "known" || row.ownStore !== null) return false;
   for (let ancestor = row.parent; ancestor !== null; ancestor = ancestor.parent) {
     if (ancestor.lastRegressed !== null) return true;
-    const store = ancestor.marks?.invalid?.to?.store ?? ancestor.ownStore;
-    if (store !== null) return !isErased(window, row, store);
+    const store = ancestor.doubts?.invalid?.to?.store ?? ancestor.ownStore;
+    if (store !== null) return !isErasedStore(window, row.scope.account.name, store);
   }
   return false;
 }
 
-function isErased(window: Window, row: Row, store: string): boolean {
-  return window.directory.isErased(window.memory.source, row.scope.account.name, store);
-}
-
-function setOwner(window: Window, row: Row, store: string, tenant: string | null): void {
-  if (row.store === store && row.tenant === tenant) return;
-  if (row.tenant !== tenant) withdraw(window, row);
+/** Takes the row from every other tenant, and tells what this one has of it. */
+export function setSoleOwner(window: Window, row: Row, store: string | null, tenant: string | null): CopyState {
+  let had: CopyState = tenant !== null && row.tenant === tenant && row.live !== null ? "current" : "unsent";
+  if (row.copies !== null) had = makeSole(window, row, tenant);
+  else if (row.store === store && row.tenant === tenant) return had;
+  else if (row.tenant !== tenant) withdraw(window, row);
+  if (row.store !== null && row.store !== store) noteLostOwner(window, row, row.store);
   row.store = store;
   row.tenant = tenant;
-  window.change(row);
+  window.changes.row(row);
+  return had;
 }
 
-/** Sends a key-only removal to the tenant that holds the row, whatever has become of its mapping. */
+/** Sends a removal to each tenant that has the row. The caller changes its content or its tenant to match. */
 export function withdraw(window: Window, row: Row): void {
-  const tenant = row.live && row.tenant !== null ? window.registries.tenants.get(row.tenant) : undefined;
-  if (tenant === undefined || row.store === null) return;
-  window.batch(tenant).remove({ account: row.scope.account.name, table: row.table, key: row.key, store: row.store });
+  if (row.copies !== null) withdrawCopies(window, row);
+  else if (row.live !== null && row.tenant !== null && row.store !== null) sendRemoval(window, row, row.tenant, { store: row.store });
 }
 
-type Evidence = Pick<Resolved<Row>, "tenant" | "store" | "revision" | "path">;
-
-function send(window: Window, row: Row, { tenant, store, revision, path }: Evidence, position: string | null): void {
-  const { table, key, image, shape } = row;
-  if (!row.live || image === null) return;
-  const account = row.scope.account.name;
-  window.batch(tenant).upsert({ account, table, key, store, image, shape, revision, path, position });
-  window.bytes += image.length;
+/** The tenants that have the row, in whatever version. */
+export function tenantsOf(row: Row): string[] {
+  if (row.copies !== null) return holdersOf(row);
+  return row.live !== null && row.tenant !== null ? [row.tenant] : [];
 }
 
-/** Sends a tenant the image of a row that it holds, once more. */
-export function resend(window: Window, row: Row, tenantId: string): void {
+/** Makes a row a deleted one, as of the version `at`. It keeps its link, and so still places its children. */
+export function bury(window: Window, row: Row, at: Version, how: Deleted = DELETED): void {
+  endHolding(window, row, "superseded");
+  withdraw(window, row);
+  setClaims(window, row, [], at);
+  remove(row, how);
+  window.changes.row(row);
+}
+
+/** Follows a move whose event will never be applied. With no store, the row has nothing to go on, so its children park. */
+export function leave(window: Window, row: Row, store: string | null, at: Version): void {
+  disproveValues(window, row, at);
+  moveTo(window, row, store, at);
+  giveUp(window, row, at);
+  window.visits.children(row, SETTLE);
+}
+
+/** Takes a row from its tenants although the source may still have it, as its newest event will never be applied. */
+export function giveUp(window: Window, row: Row, at: Version): void {
+  bury(window, row, at);
+  setAside(row, null);
+  row.remember({ valuesLost: true });
+  settle(window, row);
+}
+
+/** Sends a tenant the image of a row that it has, once more. `through` is the owner under which a scan has found it. */
+export function resend(window: Window, row: Row, tenantId: string, through?: string): void {
+  if (row.copies !== null) {
+    resendCopy(window, row, tenantId, ownersOf(window, row)?.path ?? null, through);
+    return;
+  }
   if (row.tenant !== tenantId || row.store === null) return;
-  const mappings = window.directory.mappingsOf(window.memory.source, row.scope.account.name, row.store);
+  const mappings = window.directory.mappingsOf(window.catalog.source, row.scope.account.name, row.store);
   const mapping = mappings.find(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased");
   if (mapping === undefined) return;
-  const tenant = window.directory.tenantOf(mapping);
-  send(window, row, { tenant, store: row.store, revision: mapping.revision, path: [] }, null);
+  const found = row.standing === "known" ? trace(row) : undefined;
+  const path = found?.kind === "store" && sameStore(found.store, row.store) ? found.path : null;
+  const evidence = { tenant: window.directory.tenantOf(mapping), store: row.store, revision: mapping.revision };
+  send(window, row, evidence, { path, position: null }, false);
 }
 
-function erase(window: Window, row: Row): void {
-  row.live = false;
-  row.image = null;
-  row.shape = null;
-  row.mark({ stale: undefined, cascaded: undefined, tie: undefined });
-  for (const one of [row, row.parent]) {
-    if (one === null || (one === row ? one.pending !== null : one.arrival !== 0)) continue;
-    one.key = erasedKey(one.key);
-    window.change(one);
+/** The row's image has changed with no event, and its tenants must have that. */
+export function sendAgain(window: Window, row: Row): void {
+  if (row.copies !== null) {
+    outdateCopies(window, row);
+    settle(window, row);
+  } else if (row.tenant !== null) resend(window, row, row.tenant);
+}
+
+/** The line that brought a tenant the row is being retracted. It gets a new one if it owns the row, and otherwise loses it. */
+export function reconfirm(window: Window, row: Row, tenantId: string): void {
+  if (row.copies !== null) reconfirmCopy(window, row, tenantId, ownersOf(window, row));
+  else if (row.tenant === tenantId && row.live !== null) {
+    const result = row.standing === "known" ? locate(window, row) : undefined;
+    if (result?.kind === "mapped" && result.tenant.tenantId === tenantId) resend(window, row, tenantId);
+    else setSoleOwner(window, row, row.store, null);
+    settle(window, row);
   }
-  window.change(row);
+}
+
+/** Drops the values of an erased store's row, and the keys that only it has told. */
+function erase(window: Window, row: Row): void {
+  const named = [row.parent, ...row.claims.map(({ target }) => target)];
+  if (row.held === null) setClaims(window, row, [], null);
+  eraseImages(row);
+  row.remember({ tie: undefined });
+  for (const one of [row.held === null ? row : null, ...named.filter((other) => other?.isUnseen)]) {
+    if (one === null) continue;
+    eraseKey(one);
+    window.changes.row(one);
+  }
+  window.changes.row(row);
 }

@@ -42,6 +42,7 @@ export class Directory {
   readonly #accounts = new Map<string, Set<string>>();
   readonly #tenants = new Map<string, MappedTenant>();
   readonly #registrations: ReadonlyMap<string, Registration>;
+  #byAccount: ReadonlyMap<string, readonly Mapping[]> | undefined;
 
   constructor(
     readonly mappings: readonly Mapping[],
@@ -75,6 +76,13 @@ export class Directory {
     return statuses.includes("erased") && !statuses.includes("active");
   }
 
+  /** An account's mappings, or all of the source's when it declares none. */
+  mappingsIn(source: string, account: string): readonly Mapping[] {
+    this.#byAccount ??= groupBy(this.mappings, (one) => `${one.source}\n${one.source_account_id}`);
+    if (account !== "") return this.#byAccount.get(`${source}\n${account}`) ?? NONE;
+    return [...(this.#stores.get(source)?.values() ?? [])].flatMap(inForce);
+  }
+
   knowsAccount(source: string, account: string): boolean {
     return this.#accounts.get(source)?.has(account) ?? false;
   }
@@ -86,4 +94,14 @@ export class Directory {
   registrationOf(tenantId: string): Registration | undefined {
     return this.#registrations.get(tenantId);
   }
+}
+
+/** The registries as a router reads them. */
+export interface Registries {
+  readonly revision: number;
+  readonly directory: Directory;
+  /** The mappings that were once active, and have been replaced. Their tenants' lakes may still have those stores' lines. */
+  readonly replaced: Directory;
+  /** Every tenant that may hold rows, also those that no mapping names any more. Erased ones are left out. */
+  readonly tenants: ReadonlyMap<string, MappedTenant>;
 }

@@ -2,7 +2,7 @@ import { IGNORED } from "../decode/decode.js";
 import type { HeldEvent } from "../ownership/held-event.js";
 import type { Row } from "../ownership/row.js";
 import { resend, settle } from "../ownership/settle.js";
-import type { ChildrenTask, ScopeScan, Task } from "../ownership/task.js";
+import type { ChildrenTask, ScopeScan, Task } from "../model/task.js";
 import type { Window } from "../ownership/window.js";
 import { readFailedRows } from "../state/failed-rows.js";
 import { type HeldFilter, readHeld } from "../state/held.js";
@@ -19,12 +19,12 @@ import {
 } from "../state/rows.js";
 import type { Sql } from "../state/sql.js";
 import { clearReplaced } from "./drift.js";
-import { isErasedStore } from "./erased.js";
+import { isErasedStore } from "./store-of-message.js";
 import { changesKey, fetchFor, storesOfHeld } from "./feed.js";
-import type { Fetcher } from "./fetch.js";
+import type { Fetcher } from "../state/fetcher.js";
 import { decodeHeld, replayEvent } from "./intake.js";
 import { sweepRow } from "./snapshots.js";
-import { discardErased, discardEvent, retryRow, truncateRow, visitChild } from "./visit.js";
+import { discardErased, discardEvent, retryRow, truncateRow, visitChild } from "./discard.js";
 
 type Of<Kind> = Extract<Task, { kind: Kind }>;
 
@@ -38,32 +38,41 @@ export class Agenda {
     private readonly fetcher: Fetcher,
     private readonly pageSize: number,
   ) {
-    this.#tasks = window.memory.progress.agenda;
+    this.#tasks = window.catalog.progress.agenda;
   }
 
   /** Does the tasks that need nothing from the state, as most do. Tells whether any are left. */
   doInMemory(): boolean {
+    const { visits, rows, outbox } = this.window;
     for (;;) {
-      this.window.scheduleVisits();
+      visits.schedule();
       const [task] = this.#tasks;
       if (task === undefined) return false;
-      if (task.kind !== "children" || task.after !== null) return true;
-      if (!task.parents.every((id) => this.window.rows.get(id)?.hasAllChildren)) return true;
-      this.#tasks.shift();
-      this.#visitChildrenInWindow(task);
+      if (outbox.isFull) return true;
+      if (task.kind === "rows" && task.rows.every(([id]) => rows.get(id))) {
+        if (!this.#settleRows(task, task.rows.length)) this.#tasks.shift();
+      } else if (task.kind === "children" && this.#isAllInWindow(task)) {
+        if (this.#visitChildrenInWindow(task)) this.#tasks.shift();
+      } else return true;
     }
   }
 
-  /** Does one page of the first task. False if the window must be committed first, as the task reads the state. */
+  #isAllInWindow({ after, parents, visit }: ChildrenTask): boolean {
+    const { rows } = this.window;
+    if (after !== null || (visit.kind === "part_lives" && !rows.get(visit.former))) return false;
+    return parents.every((id) => rows.get(id)?.hasAllChildren);
+  }
+
+  /** Does one page of the first task. False if the window must be committed first, as it is full or the task reads the state. */
   async doPage(): Promise<boolean> {
     const [task] = this.#tasks;
     if (task === undefined) return true;
-    const { hidesFromScans, changedRows } = this.window;
-    if (task.kind !== "children" && (hidesFromScans || (task.kind === "discard" && changedRows.length > 0)))
-      return false;
+    const { changes, outbox, visits } = this.window;
+    const scans = task.kind !== "children" && task.kind !== "rows";
+    if (outbox.isFull || (scans && changes.hasUncommittedLinks) || (task.kind === "discard" && changes.rows.length > 0)) return false;
     // The page may put other tasks ahead of this one.
     if (!(await this.#page(task))) this.#tasks.splice(this.#tasks.indexOf(task), 1);
-    this.window.scheduleVisits();
+    visits.schedule();
     return true;
   }
 
@@ -72,6 +81,20 @@ export class Agenda {
     switch (task.kind) {
       case "children":
         return this.#children(task);
+      case "rows":
+        return this.#rows(task);
+      case "claimants":
+        return this.#claimants(task);
+      case "audience":
+        return this.#audience(task);
+      case "relink":
+        return this.#relink(task);
+      case "resettle":
+        return this.#scan(task, (window, row) => resettle(window, row, task.purges));
+      case "forget":
+        return this.#scan(task, forgetRow);
+      case "reconfirm":
+        return this.#reconfirm(task);
       case "truncate":
         return this.#scan(task, truncateRow);
       case "sweep":
@@ -93,74 +116,159 @@ export class Agenda {
     }
   }
 
-  #visitChildrenInWindow({ parents, effect }: ChildrenTask): void {
-    for (const id of parents) {
-      const parent = this.window.rows.get(id);
-      for (const child of parent?.children ?? []) if (child.parent === parent) visitChild(this.window, child, effect);
+  /** False if the window filled up first. It is then committed, and the task finds the same children in the state. */
+  #visitChildrenInWindow(task: ChildrenTask): boolean {
+    const { window } = this;
+    task.after = 0;
+    for (const id of task.parents) {
+      const parent = window.rows.get(id);
+      for (const child of parent?.children ?? []) {
+        if (window.outbox.isFull) return false;
+        if (child.parent === parent) visitChild(window, child, task.visit);
+      }
     }
+    return true;
   }
 
   async #children(task: ChildrenTask): Promise<boolean> {
-    if (task.after === null) this.#visitChildrenInWindow(task);
-    const { after, parents } = task;
+    const { after, parents, visit } = task;
+    if (visit.kind === "part_lives") await this.fetcher.byId([visit.former]);
+    if (after === null && !this.#visitChildrenInWindow(task)) return true;
     const [first = 0] = parents;
     const asked = after ? [first] : parents.slice(0, this.pageSize);
     const records = await (after
       ? childrenAfter(this.sql, first, after, this.pageSize)
       : childrenOf(this.sql, asked, this.pageSize));
-    const rows = await this.fetcher.page(records);
     const askedIds = new Set(asked);
-    for (const row of rows) if (askedIds.has(row.parent?.id ?? 0)) visitChild(this.window, row, task.effect);
-
-    const last = records[rows.length - 1];
-    const cut = last !== undefined && (rows.length < records.length || records.length === this.pageSize);
-    task.parents = parents.slice(cut ? parents.indexOf(parentIdOf(last) ?? 0) : asked.length);
-    task.after = cut ? (rows.at(-1)?.id ?? 0) : 0;
+    const last = await this.#visit(records, (window, row) => {
+      if (askedIds.has(row.parent?.id ?? 0)) visitChild(window, row, visit);
+    });
+    const cut = last !== undefined && (last !== records.at(-1) || records.length === this.pageSize);
+    task.parents = parents.slice(cut ? parents.indexOf(last.parentId ?? 0) : asked.length);
+    task.after = cut ? last.id : 0;
     return task.parents.length > 0;
   }
 
+  async #rows(task: RowsTask): Promise<boolean> {
+    return this.#settleRows(task, await this.fetcher.byId(task.rows.slice(0, this.pageSize).map(([id]) => id)));
+  }
+
+  #settleRows(task: RowsTask, count: number): boolean {
+    const { window } = this;
+    const done = this.#each(task.rows.slice(0, count), ([id, stores, position]) => {
+      const row = window.rows.get(id);
+      if (row === undefined) return;
+      settle(window, row, stores ?? undefined, position);
+      if (stores !== null) window.visits.children(row, { kind: "settle", stores });
+    });
+    task.rows.splice(0, done);
+    return task.rows.length > 0;
+  }
+
+  async #claimants(task: Of<"claimants">): Promise<boolean> {
+    const { rows } = this.window;
+    for (const id of [task.target, task.other ?? task.target]) await this.fetcher.byId([id]);
+    const target = rows.get(task.target);
+    if (target === undefined) return false;
+    const records = await claimantsOf(this.sql, task.target, task.after, this.pageSize);
+    const last = await this.#visit(records, (window, row) => partClaims(window, row, target, rows.get(task.other)));
+    if (last !== undefined) task.after = last.id;
+    return last !== undefined;
+  }
+
+  async #audience(task: AudienceTask): Promise<boolean> {
+    const { window } = this;
+    const { catalog } = window;
+    const account = catalog.account(task.account);
+    const tenant = task.tenants.at(-1) ?? "";
+    const step = task.scan?.step ?? stepFor(window, account, tenant);
+    if (step !== undefined && task.scan === undefined) {
+      beginStep(window, account, tenant, step);
+      task.scan = { step, scopes: catalog.scopesOf(account.name).map(({ id }) => id), after: 0 };
+    }
+    // A tenant whose mappings are switched off halfway gets no more. A later change of them schedules it again.
+    const evidence = step === "leave" ? undefined : listenerEvidence(window, account, tenant);
+    const { scan } = task;
+    if (scan !== undefined && (evidence !== undefined || scan.step === "leave")) {
+      const more = await this.#pageOfStore(scan, catalog.findNameId(EVERYONE) ?? -1, (_, row) => {
+        if (evidence === undefined) takeFromListener(window, row, tenant);
+        else giveToListener(window, row, evidence, ownersOf(window, row), scan.step === "join");
+      });
+      if (more) return true;
+      endStep(window, account, tenant, scan.step);
+    }
+    task.scan = undefined;
+    task.tenants.pop();
+    return task.tenants.length > 0;
+  }
+
+  /** Does the leading items, until the window is full, and gives how many. That is at least one. */
+  #each<T>(items: readonly T[], work: (item: T) => void): number {
+    let done = 0;
+    for (const item of items) {
+      work(item);
+      done++;
+      if (this.window.outbox.isFull) break;
+    }
+    return done;
+  }
+
   /** Visits a page, and gives the last record visited. */
-  async #visit(
-    records: readonly RowRecord[],
-    visit: (window: Window, row: Row) => void,
-  ): Promise<RowRecord | undefined> {
-    const rows = await this.fetcher.page(records);
-    for (const row of rows) visit(this.window, row);
-    return records[rows.length - 1];
+  async #visit(records: readonly RowRecord[], visit: (window: Window, row: Row) => void): Promise<RowRecord | undefined> {
+    return records[this.#each(await this.fetcher.page(records), (row) => visit(this.window, row)) - 1];
   }
 
   async #scan(task: ScopeScan, visit: (window: Window, row: Row) => void): Promise<boolean> {
     const last = await this.#visit(await rowsOfScope(this.sql, task.scope, task.after, this.pageSize), visit);
-    if (last !== undefined) task.after = [storeIdOf(last), last[0]];
+    if (last !== undefined) task.after = [last.storeId, last.id];
     return last !== undefined;
   }
 
-  async #store(task: Of<"store">): Promise<boolean> {
-    const { scopes, store, after, resendTo } = task;
-    const records = await rowsOfStore(this.sql, scopes[0] ?? 0, store, after, this.pageSize);
-    const last = await this.#visit(records, resendTo ? (window, row): void => resend(window, row, resendTo) : settle);
-    task.after = last?.[0] ?? 0;
-    if (last === undefined) scopes.shift();
-    return scopes.length > 0;
+  async #relink(task: Of<"relink">): Promise<boolean> {
+    const { window, fetcher } = this;
+    const records = await rowsOfScope(this.sql, task.scope, task.after, this.pageSize);
+    const rows = await fetcher.page(records);
+    const reads = rows.map((row) => (task.reads === "nothing" ? undefined : reread(window, row)));
+    const account = window.catalog.scopes.get(task.scope)?.account.name ?? "";
+    const count = await this.#fetchNamed(reads.map((read) => (read ? pointersOf(read.place) : []).map((one) => ({ account, ...one }))));
+    for (const [at, row] of rows.slice(0, count).entries()) relink(window, row, reads[at], task.reads === "links");
+    const last = records[count - 1];
+    if (last !== undefined) task.after = [last.storeId, last.id];
+    return last !== undefined;
+  }
+
+  #store(task: Of<"store">): Promise<boolean> {
+    const { resendTo } = task;
+    const store = this.window.catalog.texts.get(task.store) ?? "";
+    return this.#pageOfStore(task, task.store, (window, row) =>
+      resendTo ? resend(window, row, resendTo, store) : settle(window, row, [store]),
+    );
+  }
+
+  /** Visits the rows that a store owns, one table after another. */
+  async #pageOfStore(
+    cursor: { readonly scopes: number[]; after: number },
+    store: number,
+    visit: (window: Window, row: Row) => void,
+  ): Promise<boolean> {
+    const last = await this.#visit(await rowsOwnedBy(this.sql, cursor.scopes[0] ?? 0, store, cursor.after, this.pageSize), visit);
+    cursor.after = last === undefined ? 0 : last.id;
+    if (last === undefined) cursor.scopes.shift();
+    return cursor.scopes.length > 0;
   }
 
   async #cause(task: Of<"cause">): Promise<boolean> {
-    const settlesMarked = this.window.memory.causes.get(task.cause)?.reason === "unsettled";
+    const settlesMarked = this.window.catalog.causes.get(task.cause)?.reason === "unsettled";
     const records = await rowsOfCause(this.sql, task.cause, task.after, this.pageSize);
     const last = await this.#visit(records, settlesMarked ? retryRow : settle);
-    if (last !== undefined) task.after = last[0];
+    if (last !== undefined) task.after = last.id;
     return last !== undefined;
   }
 
   /** The next held events, with their rows in the window. */
   async #heldPage(filter: HeldFilter, after: number): Promise<HeldEvent[]> {
-    const events = await readHeld(this.sql, { ...filter, sourceId: this.window.memory.sourceId }, after, this.pageSize);
-    const rowsOf = (count: number): Promise<RowRecord[]> =>
-      rowsById(
-        this.sql,
-        events.slice(0, count).flatMap(({ rowId }) => rowId ?? []),
-      );
-    return events.slice(0, await this.fetcher.leading(events.length, rowsOf));
+    const events = await readHeld(this.sql, { ...filter, sourceId: this.window.catalog.sourceId }, after, this.pageSize);
+    return events.slice(0, await this.fetcher.byId(events.map(({ rowId }) => rowId ?? 0)));
   }
 
   async #discard(task: Of<"discard">): Promise<boolean> {
@@ -176,7 +284,7 @@ export class Agenda {
   }
 
   async #erase(task: Of<"erase">): Promise<boolean> {
-    const held = await this.#heldPage({ parked: false, loose: true }, task.after);
+    const held = await this.#heldPage({ parked: false, unfolded: true }, task.after);
     for (const [event, store] of await storesOfHeld(this.fetcher, this.window, held)) {
       if (isErasedStore(this.window, event.account, store)) discardErased(this.window, event, store);
       task.after = event.id;
@@ -187,7 +295,7 @@ export class Agenda {
   async #replay(task: Of<"replay">): Promise<boolean> {
     const { window } = this;
     const held = await this.#heldPage(
-      task.reasons ? { parked: false, loose: true, reasons: task.reasons } : { loose: true },
+      task.reasons ? { parked: false, unfolded: true, reasons: task.reasons } : { unfolded: true },
       task.after,
     );
     const events = held.map((one) => decodeHeld(window, one));
@@ -202,22 +310,42 @@ export class Agenda {
   }
 
   async #resendFailed(task: Of<"resend_failed">): Promise<boolean> {
-    const { memory } = this.window;
+    const { window } = this;
     const failed = await readFailedRows(this.sql, task.tenant, task.after, this.pageSize);
-    const wanted = failed.map(({ source, account, table, key }) => {
-      const scope = source === memory.source ? memory.findScope(account, table) : undefined;
-      return scope ? [{ scope, key }] : [];
-    });
-    const count = await this.fetcher.leading(failed.length, (size) =>
-      this.fetcher.byKey((want) => {
-        for (const { scope, key } of wanted.slice(0, size).flat()) want(scope, key);
-      }),
-    );
-    for (const { scope, key } of wanted.slice(0, count).flat()) {
-      const row = this.window.find(scope, key);
-      if (row !== undefined) resend(this.window, row, task.tenant);
-    }
-    task.after = failed[count - 1]?.row_digest ?? task.after;
+    const names = failed.map((one) => (one.source === window.catalog.source ? [one] : []));
+    const done = await this.#visitNamed(names, (row) => resend(window, row, task.tenant));
+    task.after = failed[done - 1]?.row_digest ?? task.after;
     return failed.length > 0;
   }
+
+  async #reconfirm({ rows, tenant }: Reconfirm): Promise<boolean> {
+    const names = rows.slice(0, this.pageSize).map(([account, table, key]) => [{ account, table, key }]);
+    rows.splice(0, await this.#visitNamed(names, (row) => reconfirm(this.window, row, tenant)));
+    return rows.length > 0;
+  }
+
+  /** Fetches the rows that the leading groups name, and gives for how many groups. */
+  #fetchNamed(groups: readonly (readonly Named[])[]): Promise<number> {
+    const { catalog } = this.window;
+    return this.fetcher.leading(groups.length, (size) =>
+      this.fetcher.byKey((want) => {
+        for (const { account, table, key } of groups.slice(0, size).flat()) want(catalog.findScope(account, table), key);
+      }),
+    );
+  }
+
+  async #visitNamed(groups: readonly (readonly Named[])[], visit: (row: Row) => void): Promise<number> {
+    const { catalog, rows } = this.window;
+    return this.#each(groups.slice(0, await this.#fetchNamed(groups)), (group) => {
+      for (const { account, table, key } of group) {
+        const scope = catalog.findScope(account, table);
+        const row = scope && rows.find(scope, key);
+        if (row !== undefined) visit(row);
+      }
+    });
+  }
+}
+
+interface Named extends RowRef {
+  readonly account: string;
 }

@@ -4,7 +4,7 @@ import type { Stamp } from "../model/version.js";
 import type { Row } from "../ownership/row.js";
 import { resend } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
-import type { Memory, Scope } from "../rows/catalog.js";
+import type { SourceCatalog, Scope } from "../rows/catalog.js";
 import { compare, isOlder } from "../rows/order.js";
 import type { Drift, DroppedColumn, Layout } from "../rows/table-facts.js";
 import { isNewest } from "../rows/timeline.js";
@@ -32,14 +32,14 @@ export function noteColumns(window: Window, scope: Scope, event: Upsert, stamp: 
   const columns = event.columns.filter((column) => !onlyRead.includes(column));
   if (layout === null || columns.join("\0") !== layout.columns.join("\0")) {
     if (layout !== null) noteChange(window, scope, layout, columns, event, stamp);
-    window.memory.learn(scope, { layout: { columns, since: stamp, streamed } });
-  } else if (streamed && !layout.streamed) window.memory.learn(scope, { layout: { ...layout, streamed } });
+    window.catalog.learn(scope, { layout: { columns, since: stamp, streamed } });
+  } else if (streamed && !layout.streamed) window.catalog.learn(scope, { layout: { ...layout, streamed } });
 }
 
 function noteTypes(window: Window, scope: Scope, { shape, table }: Upsert, stamp: Stamp): void {
   const untyped = shape === null && window.rules.tables.get(table)?.columns.size === 0;
   if (untyped === scope.facts.reportedUntyped) return;
-  window.memory.learn(scope, { reportedUntyped: untyped });
+  window.catalog.learn(scope, { reportedUntyped: untyped });
   if (untyped) report(window, scope, "untyped", null, stamp);
   else scope.drift = scope.drift.filter(({ kind }) => kind !== "untyped");
 }
@@ -52,7 +52,7 @@ function noteChange(
   event: Upsert,
   stamp: Stamp,
 ): void {
-  const { memory } = window;
+  const { catalog } = window;
   const { facts } = scope;
   const [before, after] = [new Set(was.columns), new Set(columns)];
   const added = columns.filter((column) => !before.has(column));
@@ -74,7 +74,7 @@ function noteChange(
   const dropped = gone.map(
     (column): DroppedColumn => ({ column, at: stamp, streamed: was.streamed, cameThen: added.slice(0, MAX_DRIFT) }),
   );
-  memory.learn(scope, {
+  catalog.learn(scope, {
     dropped: [...facts.dropped.filter((one) => !back.includes(one)), ...dropped].slice(-MAX_COLUMNS),
   });
 
@@ -82,11 +82,11 @@ function noteChange(
   // that comes again on a stream with no order, would look the same.
   if (event.shape === null || (stamp.rank === null && stamp.time === null)) return;
   // A key that is widened by way of a copy is dropped and comes back too, and it is still the same key.
-  const { key = [], store, parent } = window.rules.tables.get(scope.table) ?? {};
-  const replaced = again.filter(({ column }) => ![...key, store, ...(parent?.via ?? [])].includes(column));
+  const table = window.rules.tables.get(scope.table);
+  const replaced = again.filter(({ column }) => !(table && ownershipColumnsOf(table).includes(column)));
   if (replaced.length === 0) return;
-  memory.learn(scope, { replaced: [...facts.replaced.filter(({ column }) => !isAgain(column)), ...replaced] });
-  memory.progress.agenda.unshift({ kind: "clear_replaced", scope: scope.id, after: [0, 0] });
+  catalog.learn(scope, { replaced: [...facts.replaced.filter(({ column }) => !isAgain(column)), ...replaced] });
+  catalog.progress.agenda.unshift({ kind: "clear_replaced", scope: scope.id, after: [0, 0] });
 }
 
 /**
@@ -109,13 +109,13 @@ function report(window: Window, scope: Scope, kind: Drift["kind"], column: strin
   if (kind !== "untyped" && scope.facts.completeSnapshot?.start.arrival === since.arrival) return;
   const others = scope.drift.filter((one) => one.column !== column);
   scope.drift = [...others, { kind, column, since, seenAt: window.now }].slice(-MAX_DRIFT);
-  window.memory.changed.scopes.add(scope);
+  window.catalog.changed.scopes.add(scope);
 }
 
 /** A complete snapshot has sent every row as it was after the changes that came before `start`. */
-export function cureDrift(memory: Memory, scope: Scope, start: Stamp): void {
+export function cureDrift(catalog: SourceCatalog, scope: Scope, start: Stamp): void {
   scope.drift = scope.drift.filter(({ kind, since }) => kind === "untyped" || since.arrival > start.arrival);
-  memory.changed.scopes.add(scope);
+  catalog.changed.scopes.add(scope);
 }
 
 /** An image without the values of columns that were dropped after it, and whose names are now other columns'. */
@@ -130,12 +130,8 @@ export function withoutReplaced(image: string, version: Stamp, scope: Scope): st
 }
 
 export function clearReplaced(window: Window, row: Row): void {
-  const { pending, image, scope } = row;
-  const heldImage = pending && withoutReplaced(pending.image, row, scope);
-  const cleared = image && withoutReplaced(image, row, scope);
-  if (cleared === image && heldImage === (pending?.image ?? null)) return;
-  if (pending !== null && heldImage !== null) pending.image = heldImage;
-  row.image = cleared;
-  window.change(row);
-  if (cleared !== image && row.tenant !== null) resend(window, row, row.tenant);
+  const image = row.live?.image;
+  if (!rewriteImages(row, (one) => withoutReplaced(one, row, row.scope))) return;
+  window.changes.row(row);
+  if (row.live?.image !== image) sendAgain(window, row);
 }

@@ -2,13 +2,12 @@ import type { Decoded } from "../decode/event.js";
 import type { HeldEvent } from "../ownership/held-event.js";
 import type { Row } from "../ownership/row.js";
 import { parentTableOf, type Window } from "../ownership/window.js";
-import { storeOfMessage } from "./erased.js";
-import type { Fetcher } from "./fetch.js";
+import { storeOfMessage } from "./store-of-message.js";
+import type { Fetcher } from "../state/fetcher.js";
 import { decodeHeld } from "./intake.js";
 
 /** Fetches the rows that the leading events name, and gives the number of events that can now be taken. */
-export function fetchFor(fetcher: Fetcher, window: Window, events: readonly Decoded[]): Promise<number> {
-  const { memory, rules } = window;
+export function fetchFor(fetcher: Fetcher, { catalog }: View, events: readonly Decoded[]): Promise<number> {
   return fetcher.leading(events.length, (count) =>
     fetcher.byKey((want) => {
       for (const event of events.slice(0, count)) {
@@ -16,43 +15,40 @@ export function fetchFor(fetcher: Fetcher, window: Window, events: readonly Deco
         const account = event.account ?? "";
         const table = event.table ?? "";
         const valid = event.kind === "rejected" ? undefined : event;
-        const scope = memory.findScope(account, table);
+        const scope = catalog.findScope(account, table);
         if (event.key) want(scope, event.key, valid?.keyHash);
         if (event.kind !== "delete" && event.formerKey) want(scope, event.formerKey);
         // The old row of a key change, of whose key only the hash is kept.
         const lastDeletes = event.op === "c" ? scope?.lastDeletes : undefined;
         for (const last of lastDeletes ?? []) if (last.logRecord === event.logRecord) want(scope, "", last.keyHash);
-        const parentKey =
-          event.kind === "rejected" ? event.place?.parentKey : event.kind === "upsert" && event.parentKey;
-        if (!parentKey) continue;
-        const parentScope = memory.findScope(account, parentTableOf(rules, table) ?? "");
-        want(parentScope, parentKey, event.kind === "upsert" ? event.parentKeyHash : undefined);
+        if (event.kind === "delete") continue;
+        for (const { table, key, hash } of pointersIn(event)) want(catalog.findScope(account, table), key, hash);
       }
     }),
   );
 }
 
-/** The leading loose events, each with its store as things stand, or null if nothing tells that. */
+/** The leading unfolded events, each with its store as things stand, or null if nothing tells that. */
 export async function storesOfHeld(
   fetcher: Fetcher,
-  window: Window,
+  view: View,
   held: readonly HeldEvent[],
 ): Promise<(readonly [HeldEvent, string | null])[]> {
-  const events = held.map((one) => decodeHeld(window, one));
-  const count = await fetchFor(fetcher, window, events);
-  return held.slice(0, count).map((one, at) => [one, storeOfMessage(window, events[at] ?? { kind: "ignored" })]);
+  const events = held.map((one) => decodeHeld(view, one));
+  const count = await fetchFor(fetcher, view, events);
+  return held.slice(0, count).map((one, at) => [one, storeOfMessage(view, events[at] ?? { kind: "ignored" })]);
 }
 
 /** The stored rows whose children these events are likely to release, move or delete. */
-export function likelyToPassDown(window: Window, events: readonly Decoded[]): Row[] {
+export function likelyToVisit(window: Window, events: readonly Decoded[]): Row[] {
   const rows: Row[] = [];
   for (const event of events) {
     if ((event.kind !== "upsert" && event.kind !== "delete") || !window.rules.parents.has(event.table)) continue;
-    const scope = window.memory.findScope(event.account, event.table);
-    const row = scope && window.find(scope, event.key, event.keyHash);
+    const scope = window.catalog.findScope(event.account, event.table);
+    const row = scope && window.rows.find(scope, event.key, event.keyHash);
     if (row === undefined || row.hasAllChildren) continue;
-    const changes = event.kind === "delete" ? window.rules.cascading.has(event.table) : row.isMovedTo(event);
-    if (changes || row.standing !== "known") rows.push(row);
+    const changes = event.kind === "delete" ? window.rules.cascading.has(event.table) : row.isMovedTo(event.place);
+    if (changes || row.standing !== "known" || !row.exists) rows.push(row);
   }
   return rows;
 }

@@ -4,7 +4,7 @@ import type { Message } from "../model/message.js";
 import type { Stamp } from "../model/version.js";
 import { liftRank, snapshotFloorOf } from "../model/version.js";
 import type { Arrival, HeldEvent } from "../ownership/held-event.js";
-import { removeLoose } from "../ownership/holding.js";
+import { removeUnfolded } from "../ownership/holding.js";
 import type { Window } from "../ownership/window.js";
 import type { Scope } from "../rows/catalog.js";
 import { isOlder } from "../rows/order.js";
@@ -17,11 +17,8 @@ import { noteSignal, noteSnapshotRow } from "./snapshots.js";
 
 /** Gives a new message its outcome. `changesKey` says that the create of a key change is known to follow. */
 export function takeMessage(window: Window, message: Message, decoded: Decoded, changesKey: boolean): void {
-  const { memory } = window;
+  const { catalog } = window;
   window.counts.received++;
-  window.messages++;
-  window.bytes += message.body.length;
-  if (message.inboxId !== undefined) window.inboxIds.push(message.inboxId);
 
   let snapshotFloor: string | null = null;
   if (decoded.kind === "ignored") {
@@ -29,15 +26,16 @@ export function takeMessage(window: Window, message: Message, decoded: Decoded, 
   } else if (decoded.version !== undefined) {
     const { rank, time, snapshot } = decoded.version;
     if (time !== null) {
-      memory.progress.lastEventAt = time;
-      memory.progress.routedAt = window.now;
+      catalog.progress.lastEventAt = time;
+      catalog.progress.routedAt = window.now;
+      if (time - window.now > catalog.progress.clockLead) catalog.progress.clockLead = time - window.now;
     }
     if (snapshot !== null && rank !== null && decoded.account !== null) {
-      const account = memory.account(decoded.account);
+      const account = catalog.account(decoded.account);
       if (snapshot === "is_lifted") snapshotFloor = account.snapshotFloor;
       else if (account.snapshotFloor !== snapshotFloorOf(rank)) {
         account.snapshotFloor = snapshotFloorOf(rank);
-        memory.changed.accounts.add(account);
+        catalog.changed.accounts.add(account);
       }
     }
   }
@@ -50,12 +48,12 @@ export function takeMessage(window: Window, message: Message, decoded: Decoded, 
     changesKey,
     was: null,
   };
-  take(window, withMappedSpelling(window, decoded), memory.progress.nextArrival++, arrival);
+  take(window, withMappedSpelling(window, decoded), catalog.progress.nextArrival++, arrival);
 }
 
-/** Gives a loose held event another try. It keeps its place in transport order. */
+/** Gives an unfolded held event another try. It keeps its place in transport order. */
 export function replayEvent(window: Window, held: HeldEvent, decoded: Decoded, changesKey: boolean): void {
-  removeLoose(window, held);
+  removeUnfolded(window, held);
   const { id, message, receivedAt, snapshotFloor, inherited, why } = held;
   take(window, decoded, held.arrival, {
     heldId: id,
@@ -68,20 +66,25 @@ export function replayEvent(window: Window, held: HeldEvent, decoded: Decoded, c
   });
 }
 
-export function decodeHeld(window: Window, { message }: HeldEvent): Decoded {
-  return withMappedSpelling(window, decode(message, window.rules));
+export function decodeHeld(view: View, { message }: HeldEvent): Decoded {
+  return withMappedSpelling(view, decode(message, view.rules));
+}
+
+function withMappedSpelling(view: View, event: Decoded): Decoded {
+  if ((event.kind !== "upsert" && event.kind !== "rejected") || event.place?.storeAsWritten === undefined) return event;
+  return { ...event, place: asMapped(view, event.account ?? "", event.place) };
 }
 
 /** A store that is mapped just as events write it, padding and all, keeps that spelling. */
-function withMappedSpelling({ directory, memory }: Window, event: Decoded): Decoded {
-  if (event.kind !== "upsert" && event.kind !== "rejected") return event;
-  const store = (event.kind === "upsert" ? event : event.place)?.storeAsWritten;
-  if (store === undefined || directory.mappingsOf(memory.source, event.account ?? "", store).length === 0) return event;
-  return event.kind === "upsert" ? { ...event, store } : { ...event, place: event.place && { ...event.place, store } };
+export function asMapped({ directory, catalog }: View, account: string, place: EventPlace): EventPlace {
+  const { link, storeAsWritten: store } = place;
+  if (store === undefined || directory.mappingsOf(catalog.source, account, store).length === 0) return place;
+  // Padding alone reads as no store. An unknown link with a column has another cause.
+  return link !== UNCHANGED && link.kind === "unknown" && link.column ? place : { ...place, link: { kind: "store", store } };
 }
 
 function take(window: Window, event: Decoded, place: number, arrival: Arrival): void {
-  window.hidesFromScans = true;
+  window.changes.hasUncommittedLinks = true;
   if (event.kind === "ignored") {
     window.counts.ignored++;
     return;
@@ -96,17 +99,17 @@ function take(window: Window, event: Decoded, place: number, arrival: Arrival): 
     reject(window, event, stamp, arrival);
     return;
   }
-  const scope = window.memory.scope(event.account, event.table);
-  const detail = refusalOfHome(window, scope, event, stamp);
-  if (detail !== undefined) {
+  const scope = window.catalog.scope(event.account, event.table);
+  const problem = refusalOfHome(window, scope, event, stamp);
+  if (problem !== undefined) {
     const isPinned = scope.account.schema !== null || window.rules.tables.get(event.table)?.schema !== undefined;
     // The event is of a namesake. `reject` looks for a row only where it has key types, so it gets none.
-    const foreign: Rejected = { ...event, kind: "rejected", reason: "unknown_table", detail, types: undefined };
+    const foreign: Rejected = { ...event, kind: "rejected", reason: "unknown_table", problem, types: undefined };
     if (isPinned && window.rules.ignoreTables.matchesInFull(event, event.table)) window.counts.ignored++;
     else reject(window, foreign, stamp, arrival);
   } else if (event.kind === "truncate") truncate(window, scope, event, stamp, arrival);
   else {
-    if (event.marker !== null) noteSnapshotRow(window.memory, scope, event.marker, stamp);
+    if (event.marker !== null) noteSnapshotRow(window.catalog, scope, event.marker, stamp);
     applyToRow(window, scope, event, stamp, arrival);
   }
 }
@@ -126,9 +129,10 @@ function truncate(window: Window, scope: Scope, event: Event, stamp: Stamp, arri
     window.counts.duplicate++;
     return;
   }
-  scope.floor = stamp;
-  addToTimeline(window.memory, scope, stamp);
-  window.memory.changed.scopes.add(scope);
-  window.memory.progress.agenda.unshift({ kind: "truncate", scope: scope.id, after: [0, 0] });
+  scope.floor = { ...stamp, transaction: transactionOf(event.position) };
+  noteNewest(window.catalog, scope, stamp, false);
+  addToTimeline(window.catalog, scope, stamp);
+  window.catalog.changed.scopes.add(scope);
+  window.catalog.progress.agenda.unshift({ kind: "truncate", scope: scope.id, after: [0, 0] });
   window.counts.routed++;
 }

@@ -2,16 +2,16 @@ import type { Delete, Event, Upsert } from "../decode/event.js";
 import type { Stamp } from "../model/version.js";
 import { rankAboveChanges } from "../model/version.js";
 import { type Arrival, heldEventOf, type Why } from "../ownership/held-event.js";
-import { addLoose, regressedCause } from "../ownership/holding.js";
+import { addUnfolded, regressedCause } from "../ownership/holding.js";
 import { rememberDelete } from "../ownership/key-change.js";
 import { digest, type Row } from "../ownership/row.js";
 import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { compare, hasRegressed, hasRegressedWithClock } from "../rows/order.js";
-import { currentValues } from "../rows/repeats.js";
+import { currentValues } from "./repeats.js";
 import { addToTimeline, fallsBehind } from "../rows/timeline.js";
 import { sameValues } from "../rows/toast.js";
-import { isErasedStore, storeOfMessage } from "./erased.js";
+import { isErasedStore, storeOfMessage } from "./store-of-message.js";
 
 // After a failover or a restore, new events have old positions. They are held until `sources new-generation`.
 
@@ -25,7 +25,7 @@ export function isRegressed(window: Window, row: Row, event: Upsert | Delete, st
   if (!byTime && !byClock) return false;
   // A held event is in no timeline. If it is replayed or comes again once its row has gone further, it is lower than
   // the row in both position and time. That shows nothing of the clock.
-  if (row.marks?.regressed || was?.reason === "position_regressed") return true;
+  if (row.doubts?.regressed || was?.reason === "position_regressed") return true;
   const image = event.kind === "upsert" ? event.image : null;
   if ((isRead || byClock) && sameValues(image, currentValues(row))) return false;
   if (byClock) noteClockStep(window, row, stamp);
@@ -36,9 +36,9 @@ export function isRegressed(window: Window, row: Row, event: Upsert | Delete, st
  * Whether a create finds its row still there while regressed events are held. One of those has then removed it. Only
  * their replay tells whether that was a cascade, which took the row's children too, or a truncate, which did not.
  */
-export function followsHeldRemoval({ memory, rules }: Window, row: Row, event: Upsert | Delete): boolean {
+export function followsHeldRemoval({ catalog, rules }: Window, row: Row, event: Upsert | Delete): boolean {
   if (event.op !== "c" || !row.exists || !rules.cascading.has(row.table)) return false;
-  return memory.cause(regressedCause(event.account)).events > 0;
+  return catalog.cause(regressedCause(event.account)).events > 0;
 }
 
 function aboveChanges(stamp: Stamp): Stamp {
@@ -53,29 +53,30 @@ function aboveChanges(stamp: Stamp): Stamp {
 export function noteReadTime(window: Window, row: Row, stamp: Stamp): void {
   if ((stamp.time ?? 0) <= (row.latest ?? Infinity) || compare(aboveChanges(stamp), row, row.scope) < 0) return;
   row.latest = stamp.time;
-  window.change(row);
+  window.changes.row(row);
 }
 
 /**
  * Records when an applied event committed. One that falls behind stays out of the timeline, since it may be the first
  * after a failover, and would then hide those that follow it.
  */
-export function noteCommit({ memory }: Window, row: Row, event: Upsert | Delete, stamp: Stamp): void {
-  if (event.op === "r" || !fallsBehind(stamp, row.scope)) addToTimeline(memory, row.scope, stamp);
-  else row.mark({ behindUntil: Math.max(stamp.time ?? 0, row.marks?.behindUntil ?? 0) });
+export function noteCommit({ catalog }: Window, row: Row, event: Upsert | Delete, stamp: Stamp): void {
+  noteNewest(catalog, row.scope, stamp, event.op === "r");
+  if (event.op === "r" || !fallsBehind(stamp, row.scope)) addToTimeline(catalog, row.scope, stamp);
+  else row.remember({ behindUntil: Math.max(stamp.time ?? 0, row.past?.behindUntil ?? 0) });
 }
 
 /** Records how far the old clock had got, and sets the row's back, so that its next events count as later. */
-function noteClockStep({ memory }: Window, row: Row, stamp: Stamp): void {
+function noteClockStep({ catalog }: Window, row: Row, stamp: Stamp): void {
   const { account, floor } = row.scope;
   // The timelines show how late the old log got in other rows. They are read only for the first sign of a clock step,
   // as by the next one they may hold events of the new log too.
-  const points = account.clockOverlap ? [] : memory.scopesOf(account.name).flatMap(({ timeline }) => timeline);
+  const points = account.clockOverlap ? [] : catalog.scopesOf(account.name).flatMap(({ timeline }) => timeline);
   for (const { rank, time } of [{ rank: row.rank, time: row.latest }, ...(floor ? [floor] : []), ...points]) {
     if (rank === null || time === null || time < (stamp.time ?? 0) || rank <= (stamp.rank ?? "")) continue;
     const { until = time, from = rank } = account.clockOverlap ?? {};
     account.clockOverlap = { until: Math.max(until, time), from: [from, rank].sort()[0] ?? rank };
-    memory.changed.accounts.add(account);
+    catalog.changed.accounts.add(account);
   }
   if (row.latest !== null) row.latest = Math.min(row.latest, (stamp.time ?? 0) - 1);
 }
@@ -83,12 +84,12 @@ function noteClockStep({ memory }: Window, row: Row, stamp: Stamp): void {
 export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, arrival: Arrival): void {
   const store = storeOfMessage(window, event);
   if (isErasedStore(window, event.account, store)) {
-    if (event.kind === "upsert" && row.isMovedTo(event)) leave(window, row, store);
+    if (event.kind === "upsert" && row.isMovedTo(event.place)) leave(window, row, store, stamp);
     window.counts.ignored++;
     return;
   }
   const content = digest(event.kind === "upsert" ? event.image : "");
-  const last = row.marks?.regressed;
+  const last = row.doubts?.regressed;
   if (last !== undefined && last.arrival < stamp.arrival && (stamp.time ?? 0) <= (last.time ?? 0)) {
     const order = compare(stamp, last, row.scope);
     if (order < 0 || (order === 0 && content === last.digest)) {
@@ -98,8 +99,9 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
   }
   const count = (last?.count ?? 0) + 1;
   const deletes = event.kind === "delete" || last?.deletes === true;
-  row.mark({ regressed: { ...stamp, time: stamp.time ?? last?.time ?? null, count, deletes, digest: content } });
-  window.change(row);
+  row.doubt({ regressed: { ...stamp, time: stamp.time ?? last?.time ?? null, count, deletes, digest: content } });
+  window.changes.row(row);
+  suspendClaims(window, row);
   if (event.kind === "delete") {
     rememberDelete(window, row, event, {
       replayed: arrival.was !== null,
@@ -114,7 +116,7 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
 
 export function addRegressed(window: Window, event: Event, stamp: Stamp, arrival: Arrival, rowId: number | null): void {
   const cause = regressedCause(event.account);
-  const store = event.kind === "upsert" ? (event.store ?? null) : null;
-  const why: Why = { reason: "position_regressed", detail: cause.detail, store, waitingFor: null };
-  addLoose(window, heldEventOf(window.memory, event, stamp, arrival, rowId, why), cause);
+  const store = event.kind === "upsert" ? storeIn(event.place) : null;
+  const why: Why = { reason: "position_regressed", problem: cause.problem, store, waitingFor: null };
+  addUnfolded(window, heldEventOf(window.catalog, event, stamp, arrival, rowId, why), cause);
 }

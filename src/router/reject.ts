@@ -1,7 +1,7 @@
 import type { Rejected } from "../decode/event.js";
 import type { Stamp } from "../model/version.js";
 import { type Arrival, heldEventOf } from "../ownership/held-event.js";
-import { addLoose } from "../ownership/holding.js";
+import { addUnfolded } from "../ownership/holding.js";
 import { endLastDeletes } from "../ownership/key-change.js";
 import type { Row } from "../ownership/row.js";
 import { leave } from "../ownership/settle.js";
@@ -9,70 +9,77 @@ import type { Window } from "../ownership/window.js";
 import type { Scope } from "../rows/catalog.js";
 import { hasRegressed, isOlder } from "../rows/order.js";
 import { hashKey } from "../values/key-value.js";
-import { isErasedStore, storeOfMessage } from "./erased.js";
+import { isErasedStore, storeOfMessage } from "./store-of-message.js";
 import { isAtHome } from "./homes.js";
 import { noteSnapshotRow } from "./snapshots.js";
 
 /** Quarantines a message that cannot be applied, and notes on its row what it would have changed. */
 export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival: Arrival): void {
-  const { memory } = window;
-  const { reason, detail, account, table, key, place, marker } = rejected;
+  const { catalog } = window;
+  const { reason, problem, account, table, key, place, marker } = rejected;
   const store = storeOfMessage(window, rejected);
   const scope = scopeOf(window, rejected);
   if (scope !== undefined && rejected.op === "c") endKeyChange(window, scope, rejected, arrival);
-  if (scope !== undefined && marker) noteSnapshotRow(memory, scope, marker, stamp);
+  if (scope !== undefined && marker) noteSnapshotRow(catalog, scope, marker, stamp);
   const isErased = isErasedStore(window, account, store);
   // The row's older events may still be on their way, so it is marked even if it has had none.
   const found =
-    scope && key ? (place && !isErased ? window.row(scope, key, hashKey(key)) : window.find(scope, key)) : undefined;
+    scope && key ? (place && !isErased ? rowFor(window, scope, key, hashKey(key)) : window.rows.find(scope, key)) : undefined;
   const row = found && isNewest(found, stamp, arrival) ? found : undefined;
-  const moves = place !== undefined && row !== undefined && row.arrival !== 0 && row.isMovedTo(place);
+  const moves = place !== undefined && row !== undefined && !row.isUnseen && row.isMovedTo(place);
   if (isErased) {
-    if (moves) leave(window, row, store);
+    if (moves) leave(window, row, store, stamp);
     window.counts.ignored++;
     return;
   }
-  const cause = { reason, account, store: null, table, detail };
+  const cause = { reason, account, store: null, table, problem };
   if (row !== undefined) {
     // New children of a row that has gone elsewhere must not go where it was.
-    const causeId = memory.cause(cause).id;
-    const { invalid: earlier, outdated } = row.marks ?? {};
-    const to = moves ? { store: place.store || null } : place === undefined ? earlier?.to : undefined;
-    if (moves || earlier || reason === "unknown_order") row.mark({ invalid: { ...stamp, causeId, to } });
+    const causeId = catalog.cause(cause).id;
+    const { invalid: earlier, outdated } = row.doubts ?? {};
+    const to = moves ? { store: ownerIn(place) } : place === undefined ? earlier?.to : undefined;
+    if (moves || earlier || reason === "unknown_order") row.doubt({ invalid: { ...stamp, causeId, to } });
     if (!isOlder(stamp, outdated ?? stamp, row.scope)) {
-      const now = place && { store: place.store, parentKey: place.store === null ? place.parentKey : undefined };
-      row.mark({ outdated: { ...stamp, causeId, place: now ?? outdated?.place } });
+      row.doubt({ outdated: { ...stamp, causeId, place: place ? placeToKeep(place) : outdated?.place } });
     }
-    window.change(row);
+    window.changes.row(row);
+    suspendClaims(window, row);
   }
-  const why = { reason, detail, store, waitingFor: null };
-  addLoose(window, heldEventOf(memory, rejected, stamp, arrival, row?.id ?? null, why), cause);
+  const why = { reason, problem, store, waitingFor: null };
+  addUnfolded(window, heldEventOf(catalog, rejected, stamp, arrival, row?.id ?? null, why), cause);
 }
 
 /** An invalid event came before the older one that the row has just had, and only now proves to move the row. */
 export function noteEarlyInvalidMove(window: Window, row: Row): void {
-  const { place, causeId, ...stamp } = row.marks?.outdated ?? { rank: null, time: null, arrival: 0 };
+  const { place, causeId, ...stamp } = row.doubts?.outdated ?? { rank: null, time: null, arrival: 0 };
   if (place === undefined || !row.isMovedTo(place)) return;
-  const store = place.store || null;
-  if (causeId === undefined) leave(window, row, store);
-  else row.mark({ invalid: { ...stamp, causeId, to: { store } } });
+  const store = ownerIn(place);
+  if (causeId === undefined) leave(window, row, store, stamp);
+  else row.doubt({ invalid: { ...stamp, causeId, to: { store } } });
+  suspendClaims(window, row);
+}
+
+/** No more of an event than tells whether it moves its row. */
+function placeToKeep({ link, filtered, parent }: Place): Place {
+  const named = link !== BY_PARENT ? null : parent === UNCHANGED || parent === null ? parent : { table: parent.table, key: parent.key };
+  return { link, filtered, parent: named };
 }
 
 function scopeOf(window: Window, rejected: Rejected): Scope | undefined {
   const { account, table, types } = rejected;
-  const scope = account !== null && table !== null && types ? window.memory.scope(account, table) : undefined;
+  const scope = account !== null && table !== null && types ? window.catalog.scope(account, table) : undefined;
   return scope && isAtHome(window, scope, rejected) ? scope : undefined;
 }
 
 function isNewest(row: Row, stamp: Stamp, { was }: Arrival): boolean {
   // A replay goes through the invalid events again, from the first.
-  const newest = (was === null && row.marks?.invalid) || row;
+  const newest = (was === null && row.doubts?.invalid) || row;
   return !isOlder(stamp, newest, row.scope) || (hasRegressed(stamp, row) && stamp.arrival > newest.arrival);
 }
 
 /** Even an invalid create shows that the delete before it must not cascade. */
 function endKeyChange(window: Window, scope: Scope, { key, logRecord }: Rejected, arrival: Arrival): void {
-  const rowId = key ? window.find(scope, key)?.id : undefined;
+  const rowId = key ? window.rows.find(scope, key)?.id : undefined;
   const oldKey = scope.lastDeletes.find(
     (last) => last.cascaded && last.logRecord === logRecord && last.rowId !== rowId,
   );

@@ -2,20 +2,20 @@ import { decode } from "../decode/decode.js";
 import type { Decoded } from "../decode/event.js";
 import type { Lake } from "../lake/lake.js";
 import { type Registries, type Rules, Window } from "../ownership/window.js";
-import type { Memory } from "../rows/catalog.js";
+import type { SourceCatalog } from "../rows/catalog.js";
 import type { Chunk, Source } from "../source/source.js";
 import { readIntents } from "../state/intents.js";
-import { readMemory } from "../state/memory.js";
+import { readCatalog } from "../state/catalog.js";
 import { readRegistries } from "../state/registries.js";
 import { readTurn, type SourceRecord } from "../state/sources.js";
 import type { State } from "../state/sql.js";
 import { Agenda } from "./agenda.js";
 import { commitWindow, writeRawObjects } from "./commit.js";
-import { changesKey, fetchFor, likelyToPassDown } from "./feed.js";
-import { Fetcher } from "./fetch.js";
+import { changesKey, fetchFor, likelyToVisit } from "./feed.js";
+import { Fetcher } from "../state/fetcher.js";
 import { takeMessage } from "./intake.js";
 import { scheduleIntent, scheduleRepairs } from "./schedule.js";
-import { Seen } from "./seen.js";
+import { Seen } from "../rows/seen.js";
 import { type RoutingConfig, rulesOf } from "./setup.js";
 
 /** When a window closes, and how many rows a task reads at once. */
@@ -40,8 +40,6 @@ const BUSY_WINDOW = 10_000;
 
 export interface RouterOptions {
   readonly state: State;
-  readonly lake: Lake;
-  readonly config: RoutingConfig;
   readonly limits: WindowLimits;
   /** The process that has taken the source. */
   readonly owner: string;
@@ -64,8 +62,19 @@ interface Backlog {
   taken: number;
 }
 
+/** The messages that a window has taken. */
+interface Input {
+  messages: number;
+  bytes: number;
+  readonly inboxIds: number[];
+}
+
+interface OpenWindow extends Window {
+  readonly outbox: BatchOutbox;
+}
+
 /**
- * Routes one source, a window at a time. Its memory runs ahead of the state while a window is open, so after any
+ * Routes one source, a window at a time. Its catalog runs ahead of the state while a window is open, so after any
  * error it must be replaced, and its source with it.
  */
 export class Router {
@@ -73,6 +82,7 @@ export class Router {
   polledAt: number | null = null;
   /** Whether a backlog is being drained. In a service that takes a large window, as a steady stream is never idle. */
   behind: boolean;
+  readonly #rules: Rules;
   #turn: number | undefined;
   #registries: Registries | undefined;
   #backlog: Backlog | undefined;
@@ -83,32 +93,35 @@ export class Router {
   private constructor(
     private readonly options: RouterOptions,
     private readonly source: Source,
-    private readonly memory: Memory,
-    private readonly rules: Rules,
+    private readonly catalog: SourceCatalog,
+    /** The rules in force when it started, as they are stored. */
+    private readonly setup: string,
   ) {
     this.behind = options.once;
+    this.#rules = rulesOf(setup);
   }
 
   /** `record` must have been read after the source was taken, and `source` opened at its cursor. */
   static async open(options: RouterOptions, record: SourceRecord, source: Source): Promise<Router> {
-    const memory = await readMemory(options.state, record);
-    if (memory.scopes.size === 0) memory.seen = new Seen(options.limits.seenBits);
-    return new Router(options, source, memory, rulesOf(options.config, record));
+    const catalog = await readCatalog(options.state, record);
+    if (catalog.scopes.size === 0) catalog.seen = new Seen(options.limits.seenBits);
+    return new Router(options, source, catalog, record.setup);
   }
 
   /** Routes and commits one window, or waits a moment for input. True when nothing is left to do for now. */
   async routeWindow(): Promise<boolean> {
-    const { progress } = this.memory;
+    const { progress } = this.catalog;
     if (progress.agenda.length === 0 && this.#backlog === undefined) await this.#read(POLL_MS);
     const before = `${progress.revision} ${progress.lastIntent}`;
     const window = await this.#open();
+    const input: Input = { messages: 0, bytes: 0, inboxIds: [] };
     const scheduled = before !== `${progress.revision} ${progress.lastIntent}`;
     if (scheduled || progress.agenda.length > 0 || this.#backlog !== undefined) {
-      await this.#fill(window);
-      await this.#commit(window);
+      await this.#fill(window, input);
+      await this.#commit(window, input);
     }
     const idle = this.#drained && this.#backlog === undefined && progress.agenda.length === 0;
-    this.behind = !idle && (this.options.once || window.messages >= BUSY_WINDOW);
+    this.behind = !idle && (this.options.once || input.messages >= BUSY_WINDOW);
     return idle;
   }
 
@@ -117,21 +130,23 @@ export class Router {
     this.polledAt = this.options.now();
     this.#drained = chunk.drained;
     if (chunk.messages.length === 0) return;
-    this.#backlog = { chunk, events: chunk.messages.map((message) => decode(message, this.rules)), taken: 0 };
+    this.#backlog = { chunk, events: chunk.messages.map((message) => decode(message, this.#rules)), taken: 0 };
   }
 
   /** Starts a window, having looked at what commands have changed since the last. */
-  async #open(): Promise<Window> {
-    const { state, owner, now } = this.options;
-    const { progress, sourceId } = this.memory;
+  async #open(): Promise<OpenWindow> {
+    const { state, owner } = this.options;
+    const { progress, sourceId } = this.catalog;
     const turn = await readTurn(state, sourceId, owner);
-    // A turn goes back only when the state is restored, and this router's memory is then ahead of it.
+    // A turn goes back only when the state is restored, and this router's catalog is then ahead of it.
     if (turn === undefined || turn < (this.#turn ?? 0)) throw new TurnMoved();
-    if (turn === this.#turn && this.#registries) return new Window(this.memory, this.#registries, this.rules, now());
+    if (turn === this.#turn && this.#registries) return this.#newWindow(this.#registries);
     this.#turn = turn;
+    // What has been read was decoded by the old rules, so a new router must read it again.
+    if ((await readSource(state, this.catalog.source))?.setup !== this.setup) throw new TurnMoved();
     this.#registries = await readRegistries(state);
     await this.options.checkRegistries?.();
-    const window = new Window(this.memory, this.#registries, this.rules, now());
+    const window = this.#newWindow(this.#registries);
     for (const { id, intent } of await readIntents(state, sourceId)) {
       if (id <= progress.lastIntent) continue;
       scheduleIntent(window, intent);
@@ -141,56 +156,74 @@ export class Router {
     return window;
   }
 
-  async #fill(window: Window): Promise<void> {
+  #newWindow(registries: Registries): OpenWindow {
+    const { catalog } = this;
+    const { directory } = registries;
+    return {
+      catalog,
+      rules: this.#rules,
+      registries,
+      directory,
+      now: this.options.now(),
+      counts: catalog.progress.counts,
+      rows: new RowCache(catalog, directory),
+      changes: new Changes(),
+      visits: new Visits(catalog.progress.agenda, this.#rules),
+      outbox: new BatchOutbox(catalog.source, this.options.limits.bytes),
+    };
+  }
+
+  async #fill(window: OpenWindow, input: Input): Promise<void> {
     const { state, limits, once, signal, now } = this.options;
-    const fetcher = new Fetcher(state, window);
+    const fetcher = new Fetcher(state, window.rows);
     const agenda = new Agenda(state, window, fetcher, limits.pageSize);
     const deadline = window.now + limits.intervalMs;
     const isOpen = (): boolean =>
-      window.messages < limits.events &&
+      input.messages < limits.events &&
       window.rows.size < limits.rows &&
-      window.bytes < limits.bytes &&
+      input.bytes + window.rows.bytes + window.outbox.bytes < limits.bytes &&
       now() < deadline &&
       !signal.aborted;
     do {
       if (agenda.doInMemory()) {
         if (!(await agenda.doPage())) return;
         this.polledAt = now();
-      } else if (this.#backlog !== undefined) await this.#take(window, this.#backlog, fetcher, agenda);
-      else if (this.#drained && (once || window.messages === 0)) return;
+      } else if (this.#backlog !== undefined) await this.#take(window, input, this.#backlog, fetcher, agenda);
+      else if (this.#drained && (once || input.messages === 0)) return;
       else await this.#read(Math.max(0, Math.min(POLL_MS, deadline - now())));
     } while (isOpen());
   }
 
   /** Takes events one at a time, in the order read, until one leaves a task that needs the state. */
-  async #take(window: Window, backlog: Backlog, fetcher: Fetcher, agenda: Agenda): Promise<void> {
+  async #take(window: Window, input: Input, backlog: Backlog, fetcher: Fetcher, agenda: Agenda): Promise<void> {
     const { chunk, events } = backlog;
     const { limits } = this.options;
-    const room = Math.min(limits.events - window.messages, this.#stride);
+    const room = Math.min(limits.events - input.messages, this.#stride);
     const next = events.slice(backlog.taken, backlog.taken + room);
     next.length = await fetchFor(fetcher, window, next);
-    await fetcher.descendants(likelyToPassDown(window, next), 4 * limits.pageSize);
+    await fetcher.descendants(likelyToVisit(window, next), window.visits, 4 * limits.pageSize);
     const first = backlog.taken;
     for (const event of next) {
       const message = chunk.messages[backlog.taken];
       if (message === undefined) break;
+      input.messages++;
+      input.bytes += message.body.length;
+      if (message.inboxId !== undefined) input.inboxIds.push(message.inboxId);
       takeMessage(window, message, event, changesKey(events, backlog.taken++));
-      if (agenda.doInMemory()) break;
+      if (agenda.doInMemory() || window.outbox.isFull) break;
     }
     // Where every few events leave a task, fetching far ahead each time would be wasted.
     this.#stride = Math.max(16, 2 * (backlog.taken - first), backlog.taken === events.length ? this.#stride : 0);
-    this.memory.progress.cursor = chunk.cursorAfter(backlog.taken);
+    this.catalog.progress.cursor = chunk.cursorAfter(backlog.taken);
     if (backlog.taken === events.length) this.#backlog = undefined;
   }
 
-  async #commit(window: Window): Promise<void> {
-    const { state, lake, owner } = this.options;
+  async #commit(window: OpenWindow, { messages, inboxIds }: Input): Promise<void> {
+    const { outbox } = window;
     const turn = this.#turn ?? 0;
-    // The commit would be refused anyway. Looking first keeps objects routed by an outdated mapping out of the lake.
-    if (window.batches.size > 0 && (await readTurn(state, this.memory.sourceId, owner)) !== turn) throw new TurnMoved();
-    await writeRawObjects(lake, window);
-    if (!(await commitWindow(state, window, turn))) throw new TurnMoved();
+    const writeSet = writeSetOf(window, { inboxIds, batches: await outbox.seal(), retractions: outbox.retractions });
+    if (!(await commit(this.options.state, writeSet, turn))) throw new TurnMoved();
     this.#turn = turn + 1;
-    if (window.messages > 0) await this.source.committed(this.memory.progress.cursor, window.inboxIds);
+    if (messages > 0) await this.source.committed(this.catalog.progress.cursor, inboxIds);
   }
 }

@@ -1,5 +1,5 @@
 import { mapStore } from "../ownership/resolve.js";
-import type { Intent } from "../ownership/task.js";
+import type { Intent } from "../model/task.js";
 import type { Window } from "../ownership/window.js";
 import type { Mapping } from "../registry/directory.js";
 import type { Cause, LastDelete } from "../rows/catalog.js";
@@ -7,51 +7,61 @@ import { startGeneration } from "../rows/timeline.js";
 
 /** Turns what a command asked for into tasks. */
 export function scheduleIntent(window: Window, intent: Intent): void {
-  const { memory } = window;
-  const { agenda } = memory.progress;
+  const { catalog } = window;
+  const { agenda } = catalog.progress;
   switch (intent.kind) {
     case "discard":
       // First, so that no repair routes an event that was to go.
       agenda.unshift({ kind: "discard", after: 0 });
-      agenda.push(window.settleAfterwards());
+      agenda.push(settleAfterwards(window));
       break;
     case "replay":
       // After a change of configuration, the held events show anew which schemas are rivals.
-      for (const scope of intent.reasons ? [] : memory.scopes.values()) {
-        if (scope.facts.rivals.length > 0) memory.learn(scope, { rivals: [] });
+      for (const scope of intent.reasons ? [] : catalog.scopes.values()) {
+        if (scope.facts.rivals.length > 0) catalog.learn(scope, { rivals: [] });
       }
-      agenda.push({ kind: "replay", reasons: intent.reasons, after: 0 }, window.settleAfterwards());
+      agenda.push({ kind: "replay", reasons: intent.reasons, after: 0 }, settleAfterwards(window));
       break;
     case "new_generation":
-      startGeneration(memory, memory.account(intent.account), intent.since);
+      startGeneration(catalog, catalog.account(intent.account), intent.since);
       scheduleIntent(window, { kind: "replay", reasons: ["position_regressed"] });
       break;
     case "sweep":
       agenda.push({ ...intent, after: [0, 0] });
       break;
     case "dismiss_drift":
-      for (const scope of memory.scopes.values()) {
+      for (const scope of catalog.scopes.values()) {
         if (scope.table !== intent.table) continue;
         scope.drift = [];
-        memory.changed.scopes.add(scope);
+        catalog.changed.scopes.add(scope);
       }
       break;
     case "rebuild":
       for (const mapping of ownMappings(window)) {
         if (mapping.tenant_id === intent.tenant) scheduleStore(window, mapping, intent.tenant, intent.table);
       }
+      for (const account of catalog.accounts.values()) {
+        if (account.audience?.has(intent.tenant)) scheduleShared(window, account, intent.tenant, intent.table);
+      }
       break;
     case "resend_failed":
       agenda.push({ kind: "resend_failed", tenant: intent.tenant, after: "" });
       break;
     case "erase":
-      for (const scope of memory.scopes.values()) {
+      for (const scope of catalog.scopes.values()) {
         const erased = ({ store }: LastDelete): boolean =>
-          store !== null && window.directory.isErased(memory.source, scope.account.name, store);
+          store !== null && window.directory.isErased(catalog.source, scope.account.name, store);
         scope.lastDeletes = scope.lastDeletes.map((last) => (erased(last) ? { ...last, image: null } : last));
-        memory.changed.scopes.add(scope);
+        catalog.changed.scopes.add(scope);
       }
-      agenda.push({ kind: "erase", after: 0 }, window.settleAfterwards());
+      agenda.push({ kind: "erase", after: 0 }, settleAfterwards(window));
+      break;
+    case "reconfirm":
+      agenda.push(intent);
+      break;
+    case "change_rules":
+      // First, so that nothing that was under way delivers by the old links and the new rules at once.
+      agenda.unshift(...tasksOfChange(window, intent));
       break;
     case "follow_mappings":
       break;
@@ -60,9 +70,13 @@ export function scheduleIntent(window: Window, intent: Intent): void {
 
 /** Schedules the rows of each store whose mapping has changed, and the held rows that may now fare otherwise. */
 export function scheduleRepairs(window: Window): void {
-  const { progress, causes } = window.memory;
+  const { progress, causes } = window.catalog;
   if (progress.revision === window.registries.revision) return;
   for (const mapping of ownMappings(window)) if (mapping.revision > progress.revision) scheduleStore(window, mapping);
+  for (const account of window.catalog.accounts.values()) {
+    const tenants = changedListeners(window, account);
+    if (tenants.length > 0) progress.agenda.push({ kind: "audience", account: account.name, tenants });
+  }
   for (const cause of causes.values()) {
     if (cause.events > 0 && isOutdated(window, cause))
       progress.agenda.push({ kind: "cause", cause: cause.id, after: 0 });
@@ -70,16 +84,28 @@ export function scheduleRepairs(window: Window): void {
   progress.revision = window.registries.revision;
 }
 
-function ownMappings({ directory, memory }: Window): Mapping[] {
-  return directory.mappings.filter(({ source }) => source === memory.source);
+/** Has held events tried again once the present one is done, as what it showed may release them. */
+export function replayLater(window: Window, reason: QuarantineReason): void {
+  const { agenda } = window.catalog.progress;
+  if (agenda.some((task) => task.kind === "replay" && task.after === 0 && task.reasons?.includes(reason))) return;
+  agenda.push({ kind: "replay", reasons: [reason], after: 0 }, settleAfterwards(window));
 }
 
-function scheduleStore({ memory }: Window, mapping: Mapping, resendTo?: string, table?: string): void {
+/** The task that ends a replay or a discard. */
+function settleAfterwards({ catalog }: Window): Task {
+  return { kind: "cause", cause: catalog.cause(UNSETTLED).id, after: 0 };
+}
+
+function ownMappings({ directory, catalog }: Window): Mapping[] {
+  return directory.mappings.filter(({ source }) => source === catalog.source);
+}
+
+function scheduleStore({ catalog }: Window, mapping: Mapping, resendTo?: string, table?: string): void {
   const scopes = [mapping.source_account_id, ""]
-    .flatMap((account) => memory.scopesOf(account))
+    .flatMap((account) => catalog.scopesOf(account))
     .filter((scope) => table === undefined || scope.table === table);
-  for (const store of memory.findStoreIds(mapping.store_guid)) {
-    memory.progress.agenda.push({
+  for (const store of catalog.findStoreIds(mapping.store_guid)) {
+    catalog.progress.agenda.push({
       kind: "store",
       store,
       resendTo,
@@ -89,8 +115,14 @@ function scheduleStore({ memory }: Window, mapping: Mapping, resendTo?: string, 
   }
 }
 
-function isOutdated({ directory, memory }: Window, { account, store, detail }: Cause): boolean {
+function scheduleShared({ catalog }: Window, account: Account, resendTo: string, table: string | undefined): void {
+  const store = catalog.findNameId(EVERYONE);
+  const scopes = catalog.scopesOf(account.name).flatMap((scope) => ((table ?? scope.table) === scope.table ? scope.id : []));
+  if (store !== undefined) catalog.progress.agenda.push({ kind: "store", store, resendTo, scopes, after: 0 });
+}
+
+function isOutdated({ directory, catalog }: Window, { account, store, problem }: Cause): boolean {
   if (account === null || store === null) return false;
-  const result = mapStore(directory, memory.source, account, store);
-  return !("detail" in result) || result.detail !== detail;
+  const result = lookUp(directory, catalog.source, account, store);
+  return result.kind !== "unmapped" || !sameProblem(result.problem, problem);
 }

@@ -2,8 +2,8 @@ import { FatalError } from "../base/errors.js";
 import type { Reason } from "../decode/event.js";
 import type { Home } from "../decode/table-names.js";
 import type { ClockOverlap, Generation, Stamp, Version } from "../model/version.js";
-import type { Task } from "../ownership/task.js";
-import type { Seen } from "../router/seen.js";
+import type { Task } from "../model/task.js";
+import type { Seen } from "./seen.js";
 import { plainValue } from "../values/key-value.js";
 import type { Shape } from "../values/shape.js";
 import { type Drift, noFacts, type TableFacts } from "./table-facts.js";
@@ -19,75 +19,13 @@ export function noCounts(): Counts {
 /** Each source numbers its records within a range of its own, so routers need no shared counter. */
 export const IDS_PER_SOURCE: number = 2 ** 40;
 
-export interface Account {
-  readonly id: number;
-  readonly name: string;
-  /** The first schema seen. */
-  schema: string | null;
-  /** The `source` of its first event, as JSON, on which a new account rule can be tried. */
-  sample: string | null;
-  snapshotFloor: string | null;
-  generations: Generation[];
-  /** What the events that are held as regressed have shown of a clock that went back. */
-  clockOverlap: ClockOverlap | null;
-}
-
-/** The newest event of a table, if it was a delete: the next may show that it was half of a key change. */
-export interface LastDelete {
-  readonly logRecord: string;
-  readonly rowId: number;
-  readonly keyHash: number;
-  readonly spelling: number;
-  /** The row's `deleted` mark before this, which a key change puts back. */
-  readonly earlier?: Stamp;
-  readonly store: string | null;
-  readonly image: string | null;
-  readonly cascaded: boolean;
-  /** In quarantine, so that what it will leave to a new key is not yet known. */
-  readonly held: boolean;
-  readonly replayed: boolean;
-}
-
-/** One table of one account. */
-export interface Scope {
-  readonly id: number;
-  readonly account: Account;
-  readonly table: string;
-  /** Those that its events came from. */
-  schemas: readonly string[];
-  /** The newest truncate. */
-  floor: Stamp | null;
-  /** Newest first. A replay may come between the halves of a key change, so its last delete is kept beside the stream's. */
-  lastDeletes: readonly LastDelete[];
-  readonly facts: TableFacts;
-  drift: readonly Drift[];
-  /** See `timeline.ts`. */
-  timeline: Version[];
-
-  // The rest only spares look-ups, and is not stored.
-  /** The cause of events that wait for a row of this table. */
-  notReceived?: Cause;
-  /** Where events can come from with no further check. */
-  trustedHome?: Home;
-  /** The layout's columns, as the decoder's own objects. */
-  lastLayout?: readonly [columns: readonly string[], shape: Shape | null, streamed: boolean];
-}
-
-/** The schemas that a scope takes its rows from. None until one is set or pinned. */
-export function schemasOf(
-  table: { readonly schema?: readonly string[] } | undefined,
-  { account }: Scope,
-): readonly string[] {
-  return table?.schema ?? (account.schema === null ? [] : [account.schema]);
-}
-
 export interface CauseName {
   /** `unsettled` rows wait for the end of a replay or discard, so that only their newest event is resolved. */
   readonly reason: Reason | "unsettled";
   readonly account: string | null;
   readonly store: string | null;
   readonly table: string | null;
-  readonly detail: string;
+  readonly problem: Problem;
 }
 
 export const UNSETTLED: CauseName = {
@@ -95,7 +33,7 @@ export const UNSETTLED: CauseName = {
   account: null,
   store: null,
   table: null,
-  detail: "being replayed or discarded",
+  problem: { code: "unsettled" },
 };
 
 /** Why events are held, at the root: a parked event shares the cause of the ancestor that it waits for. */
@@ -127,19 +65,26 @@ export interface Progress {
   lastEventAt: number | null;
   /** When it was read. */
   routedAt: number;
+  /** The furthest that a commit time has been ahead of our clock, in milliseconds. */
+  clockLead: number;
+  /** The id of the last retraction, or 0. */
+  lastRetraction: number;
+  /** The tenants with retractions that no loader has been told of. It is told once the agenda is empty. */
+  retractFrom: string[];
 }
 
 interface Changed {
   readonly accounts: Set<Account>;
   readonly scopes: Set<Scope>;
-  /** Nearly every window changes these, and nothing else of their scope. */
+  /** Nearly every window changes a scope's timeline and an account's newest version, and nothing else of them. */
   readonly timelines: Set<Scope>;
+  readonly newest: Set<Account>;
   readonly causes: Set<Cause>;
   readonly names: Set<Name>;
 }
 
 /** What a router keeps between windows: all that it knows of its source, apart from rows and held events. */
-export class Memory {
+export class SourceCatalog {
   readonly accounts: Map<string, Account> = new Map();
   readonly scopes: Map<number, Scope> = new Map();
   readonly causes: Map<number, Cause> = new Map();
@@ -150,6 +95,7 @@ export class Memory {
     accounts: new Set(),
     scopes: new Set(),
     timelines: new Set(),
+    newest: new Set(),
     causes: new Set(),
     names: new Set(),
   };
@@ -180,12 +126,14 @@ export class Memory {
     if (account === undefined) {
       account = {
         id: this.newId(),
-        name: kept(name),
+        name: copyOutOfChunk(name),
         schema: null,
         sample: null,
         snapshotFloor: null,
         generations: [],
         clockOverlap: null,
+        newest: null,
+        audience: null,
       };
       this.accounts.set(account.name, account);
       this.changed.accounts.add(account);
@@ -209,7 +157,7 @@ export class Memory {
       scope = {
         id: this.newId(),
         account: this.account(accountName),
-        table: kept(table),
+        table: copyOutOfChunk(table),
         schemas: [],
         floor: null,
         lastDeletes: [],
@@ -224,7 +172,7 @@ export class Memory {
   }
 
   learn(scope: Scope, facts: Partial<TableFacts>): void {
-    Object.assign(scope.facts, kept(facts));
+    Object.assign(scope.facts, copyOutOfChunk(facts));
     this.changed.scopes.add(scope);
   }
 
@@ -237,7 +185,7 @@ export class Memory {
   cause(name: CauseName): Cause {
     let cause = this.#causesByName.get(causeKey(name));
     if (cause === undefined) {
-      cause = { ...kept(name), id: this.newId(), events: 0, since: 0 };
+      cause = { ...copyOutOfChunk(name), id: this.newId(), events: 0, since: 0 };
       this.addCause(cause);
       this.changed.causes.add(cause);
     }
@@ -280,10 +228,10 @@ export class Memory {
 }
 
 /** A copy to keep beyond a window. Text that was cut from a message would keep its source's whole block alive. */
-export function kept<T>(value: T): T {
+export function copyOutOfChunk<T>(value: T): T {
   return structuredClone(value);
 }
 
-function causeKey({ reason, account, store, table, detail }: CauseName): string {
-  return `${reason}\n${account}\n${store}\n${table}\n${detail}`;
+function causeKey({ reason, account, store, table, problem }: CauseName): string {
+  return JSON.stringify([reason, account, store, table, problem]);
 }

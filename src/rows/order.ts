@@ -1,6 +1,5 @@
 import type { Stamp } from "../model/version.js";
 import { compareGenerations, compareVersions, type Version } from "../model/version.js";
-import type { Row } from "../ownership/row.js";
 import type { Scope } from "./catalog.js";
 import { breaksTimeline } from "./timeline.js";
 
@@ -18,7 +17,7 @@ export function isTruncated(stamp: Stamp, scope: Scope): boolean {
 }
 
 /** Whether an event with an older position committed after all that the row has had, a truncate included. */
-export function hasRegressed(stamp: Stamp, row: Row): boolean {
+export function hasRegressed(stamp: Stamp, row: RowContent): boolean {
   const { scope } = row;
   const belowFloor = scope.floor !== null && isBelow(stamp, scope.floor, scope);
   if (stamp.time === null || !(belowFloor || isBelow(stamp, row, scope))) return false;
@@ -27,10 +26,10 @@ export function hasRegressed(stamp: Stamp, row: Row): boolean {
 }
 
 /** As `hasRegressed`, for a failover in which the clock also went back to before the row's last event. */
-export function hasRegressedWithClock(stamp: Stamp, row: Row): boolean {
+export function hasRegressedWithClock(stamp: Stamp, row: RowContent): boolean {
   const { scope } = row;
   if (stamp.time === row.time || stamp.time === row.latest) return false;
-  if ((stamp.time ?? 0) <= (row.marks?.behindUntil ?? -Infinity)) return false;
+  if ((stamp.time ?? 0) <= (row.past?.behindUntil ?? -Infinity)) return false;
   const isStale = isBelow(stamp, row, scope) || (scope.floor !== null && isBelow(stamp, scope.floor, scope));
   return isStale && breaksTimeline(stamp, scope);
 }
@@ -41,7 +40,7 @@ function isBelow(a: Version, b: Version, scope: Scope): boolean {
 }
 
 /** Makes an event the row's newest. One with no position leaves the last known one, which still rejects replays. */
-export function stampRow(row: Row, stamp: Stamp): void {
+export function stampRow(row: RowContent, stamp: Stamp): void {
   const { rank, time, arrival } = stamp;
   const { floor } = row.scope;
   const kept = rank === null && floor !== null && compare(row, floor, row.scope) < 0 ? floor : row;
@@ -50,17 +49,40 @@ export function stampRow(row: Row, stamp: Stamp): void {
   row.time = positioned ? time : kept.time;
   if (time !== null && (row.latest === null || time > row.latest)) row.latest = time;
   row.arrival = arrival;
-  if (row.marks === null) return;
-  const ifNewer = <T extends Stamp>(mark: T | undefined): T | undefined =>
-    mark && isOlder(stamp, mark, row.scope) ? mark : undefined;
-  const { invalid, outdated } = row.marks;
-  row.mark({
-    discarded: undefined,
-    cascaded: undefined,
-    beforeCascade: undefined,
-    tie: undefined,
-    sent: undefined,
-    invalid: ifNewer(invalid),
-    outdated: ifNewer(outdated),
-  });
+  if (row.past !== null) row.remember({ valuesLost: undefined, beforeCascade: undefined, tie: undefined, sent: undefined });
+  if (row.doubts === null) return;
+  const ifNewer = <T extends Stamp>(doubt: T | undefined): T | undefined =>
+    doubt && isOlder(stamp, doubt, row.scope) ? doubt : undefined;
+  row.doubt({ invalid: ifNewer(row.doubts.invalid), outdated: ifNewer(row.doubts.outdated) });
+}
+
+/** A copy of a row's stamp, which the row's next event leaves alone. */
+export function stampOf({ rank, time, arrival }: Stamp): Stamp {
+  return { rank, time, arrival };
+}
+
+/** The later of two versions. Null stands for the beginning of time. */
+export function laterOf<A extends Version | null>(a: A, b: Version | null, scope: Scope): A | Version {
+  return b !== null && (a === null || compare(b, a, scope) > 0) ? b : a;
+}
+
+/** Whether the account has had an event from after this version, which an ordered stream never has. */
+export function isLate(version: Version, scope: Scope): boolean {
+  const { newest } = scope.account;
+  return newest !== null && compare(version, newest, scope) < 0;
+}
+
+/**
+ * Records how far the account has got. After a failover, changes have lower positions and later times until the new
+ * generation is accepted. They are not late, so the mark goes back to them. A snapshot's row has the time at which it
+ * was read, which shows nothing of that.
+ */
+export function noteNewest(catalog: SourceCatalog, scope: Scope, version: Version, isRead: boolean): void {
+  const { account } = scope;
+  const { newest } = account;
+  const isLater = !isRead && (version.time ?? -Infinity) > (newest?.time ?? Infinity);
+  if (newest !== null && !isLater && compare(version, newest, scope) <= 0) return;
+  if (version.rank === null && version.time === null) return;
+  account.newest = version;
+  catalog.changed.newest.add(account);
 }

@@ -51,7 +51,7 @@ export interface Drift {
 
 /** What a table's events have shown of the table itself. */
 export interface TableFacts {
-  /** The database of its rows, and of their descendants. Kept for a table that has no parent. */
+  /** The database of its rows, and so of the tables that are related to it. */
   database: string | null;
   /** The schema that its events come from now, and those that it has left, oldest first. */
   schema: string | null;

@@ -1,5 +1,5 @@
 import { compareGenerations, compareVersions, lowestRankOf, shareLog, type Version } from "../model/version.js";
-import type { Account, Memory, Scope } from "./catalog.js";
+import type { Account, SourceCatalog, Scope } from "./catalog.js";
 
 // A table's timeline says how late it was when its log had reached each position. It is a short list of points in
 // order of position, and one rule holds: every event that was applied has a commit time no later than that of the first
@@ -32,7 +32,7 @@ export function isNewest(version: Version, scope: Scope): boolean {
   return compare(version, scope.timeline.at(-1) ?? version, scope) >= 0;
 }
 
-export function addToTimeline(memory: Memory, scope: Scope, version: Version): void {
+export function addToTimeline(catalog: SourceCatalog, scope: Scope, version: Version): void {
   if (version.time === null) return;
   dropPointsUnder(version, scope);
   const { timeline } = scope;
@@ -45,7 +45,7 @@ export function addToTimeline(memory: Memory, scope: Scope, version: Version): v
     timeline.splice(at, compare(version, above, scope) === 0 ? 1 : 0, version);
   } else return;
   if (timeline.length >= MAX_POINTS) thinTimeline(scope);
-  memory.changed.timelines.add(scope);
+  catalog.changed.timelines.add(scope);
 }
 
 /**
@@ -97,8 +97,8 @@ export function thinTimeline(scope: Scope): readonly Version[] {
 }
 
 /** Accepts that positions started again at a commit time. */
-export function startGeneration(memory: Memory, account: Account, since: number): void {
-  const scopes = memory.scopesOf(account.name);
+export function startGeneration(catalog: SourceCatalog, account: Account, since: number): void {
+  const scopes = catalog.scopesOf(account.name);
   let overlap = account.clockOverlap ?? undefined;
   if (overlap !== undefined) {
     // The old log had got at least this far before the time that the clock went back to.
@@ -113,12 +113,12 @@ export function startGeneration(memory: Memory, account: Account, since: number)
   const isKnown = account.generations.some((one) => one.since === since && overlap === undefined);
   if (!isKnown) account.generations = [...account.generations, { since, overlap }];
   account.clockOverlap = null;
-  memory.changed.accounts.add(account);
+  catalog.changed.accounts.add(account);
   for (const scope of scopes) {
     scope.timeline = [];
-    memory.changed.timelines.add(scope);
+    catalog.changed.timelines.add(scope);
     // A truncate that was applied meanwhile has left the old generation's rows that had higher positions.
     if ((scope.floor?.time ?? -Infinity) >= since)
-      memory.progress.agenda.unshift({ kind: "truncate", scope: scope.id, after: [0, 0] });
+      catalog.progress.agenda.unshift({ kind: "truncate", scope: scope.id, after: [0, 0] });
   }
 }

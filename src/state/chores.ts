@@ -9,6 +9,8 @@ export type Chore =
   | { readonly kind: "purge"; readonly source: string; readonly account: string; readonly store: string }
   /** Moves the lake objects from the company `from`, under which the batches up to `through` were written. */
   | { readonly kind: "relocation"; readonly from: string; readonly through: number }
+  /** Carries out a source's retractions, up to the id `through`. Those up to `reconfirmed` have had their first half. */
+  | { readonly kind: "retraction"; readonly source: string; readonly through: number; readonly reconfirmed?: number }
   /** One with no receipt only sweeps up after a load that an erasure overtook. */
   | { readonly kind: "erase"; readonly receipt?: { readonly actor: string; readonly plan: object } };
 
@@ -61,5 +63,5 @@ export async function finishChore(sql: Sql, id: number): Promise<boolean> {
 }
 
 export async function dropChores(sql: Sql, tenantId: string): Promise<void> {
-  await sql.run("delete from chores where tenant_id = ?", [tenantId]);
+  for (const table of ["chores", "retractions"]) await sql.run(`delete from ${table} where tenant_id = ?`, [tenantId]);
 }

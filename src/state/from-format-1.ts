@@ -6,17 +6,15 @@ import { hashKey, loosestSpelling } from "../values/key-value.js";
 import { one, replacing, type Sql, type Value } from "./sql.js";
 
 const PAGE_SIZE = 20_000;
+const HELD_PAGE_SIZE = 500;
 
 /** Brings the records of a format 1 state to format 2. */
 export async function convertFormat1(sql: Sql): Promise<void> {
   // A router of the old release must not commit a window that it began before this.
   await sql.run("update sources set turn = turn + 1");
-  for (const [id, text] of await sql.tuples<[number, string]>("select id, progress from sources")) {
-    const progress = JSON.parse(text);
-    // One counter numbered both records and messages.
-    const converted = JSON.stringify({ ...progress, nextArrival: progress.nextId });
-    await sql.run("update sources set progress = ? where id = ?", [converted, id]);
-  }
+  await convertCauses(sql);
+  await convertHeld(sql);
+  await convertSources(sql);
   for (const [id, times] of await sql.tuples<[number, string]>("select id, generations from accounts")) {
     const generations = JSON.parse(times).map((since: number): Generation => ({ since }));
     await sql.run("update accounts set generations = ? where id = ?", [JSON.stringify(generations), id]);
@@ -29,6 +27,7 @@ export async function convertFormat1(sql: Sql): Promise<void> {
     scopes.map(([id, , floor, , generations]) => [id, new Survey(JSON.parse(generations), JSON.parse(floor))]),
   );
   await convertRows(sql, surveys);
+  await convertLastDeletes(sql);
   for (const [id, schemaList, , sample] of scopes) {
     const top = surveys.get(id)?.top;
     const schemas: string[] = JSON.parse(schemaList);
@@ -46,6 +45,69 @@ export async function convertFormat1(sql: Sql): Promise<void> {
       JSON.stringify(timeline),
       id,
     ]);
+  }
+}
+
+async function convertSources(sql: Sql): Promise<void> {
+  const causes = await sql.tuples<[number]>("select id from causes where events > 0 and reason <> 'unsettled' order by id");
+  for (const [id, progressText, setupText] of await sql.tuples<[number, string, string]>("select id, progress, setup from sources")) {
+    const old = JSON.parse(progressText);
+    const agenda = old.agenda.map(({ effect, ...task }: { effect?: Visit }) => ({ ...task, visit: effect }));
+    // Trying each held row again gives it a cause with a code, in place of the words.
+    for (const [cause] of causes) if (sourceIdOf(cause) === id) agenda.push({ kind: "cause", cause, after: 0 });
+    // One counter numbered both records and messages.
+    const progress: Progress = { ...old, agenda, nextArrival: old.nextId, clockLead: 0, lastRetraction: 0, retractFrom: [] };
+    const { tables, former, ...rest } = JSON.parse(setupText);
+    const setup: Setup = { ...rest, tables: tables.map(convertDefinition), former: former.map(convertDefinition) };
+    await sql.run("update sources set progress = ?, setup = ? where id = ?", [JSON.stringify(progress), JSON.stringify(setup), id]);
+  }
+}
+
+function convertDefinition({ parent, ...rest }: Pick<Definition, "name" | "key" | "numbers"> & { parent?: ParentRule }): Definition {
+  return { ...rest, ignoreCase: false, parents: parent ? [parent] : [], isClaimed: false, claims: [], columns: [] };
+}
+
+function problemFrom(reason: string, words: string): Problem {
+  if (reason === "unsettled") return { code: "unsettled" };
+  return reason === "position_regressed" ? { code: "regressed" } : { code: "recorded", words };
+}
+
+async function convertCauses(sql: Sql): Promise<void> {
+  for (const [id, reason, words] of await sql.tuples<[number, string, string]>("select id, reason, problem from causes")) {
+    await sql.run("update causes set problem = ? where id = ?", [JSON.stringify(problemFrom(reason, words)), id]);
+  }
+}
+
+async function convertHeld(sql: Sql): Promise<void> {
+  const text = "select id, reason, why, about from held_events where id > ? order by id limit ?";
+  const table = { name: "held_events", columns: ["id", "parked", "reason", "why", "received_at", "about", "body"] };
+  for (let after: number | undefined = 0; after !== undefined; ) {
+    const page: [number, string, string, string][] = await sql.tuples(text, [after, HELD_PAGE_SIZE]);
+    const converted = page.map(([id, reason, oldWhy, oldAbout]): Value[] => {
+      const [parentKey, rest = ""] = oldWhy.split("\n");
+      const [words, parentTable] = JSON.parse(rest);
+      const why = [problemFrom(reason, words), ...(parentTable === null ? [] : [parentTable, parentKey])];
+      const [key, snapshotFloor, inherited, message] = JSON.parse(oldAbout);
+      const unreadable = message.unreadable && problemFrom(reason, message.unreadable);
+      // A held event's id was its arrival.
+      const about = [key, snapshotFloor, inherited, { ...message, unreadable }, id];
+      return [id, 0, reason, JSON.stringify(why), 0, JSON.stringify(about), ""];
+    });
+    await sql.insert(table, converted, replacing("id", ["why", "about"]));
+    after = page.at(-1)?.[0];
+  }
+}
+
+/** A delete that may be half of a key change names its row by hash. */
+async function convertLastDeletes(sql: Sql): Promise<void> {
+  for (const [id, text] of await sql.tuples<[number, string]>("select id, last_deletes from scopes where last_deletes <> '[]'")) {
+    const converted: LastDelete[] = [];
+    for (const last of JSON.parse(text) as LastDelete[]) {
+      const row = await one<{ key_hash: number }>(sql, "select key_hash from source_rows where id = ?", [last.rowId]);
+      // Mixing the scope in a second time takes it out again.
+      converted.push({ ...last, keyHash: row ? hashIn({ id }, row.key_hash) : last.keyHash });
+    }
+    await sql.run("update scopes set last_deletes = ? where id = ?", [JSON.stringify(converted), id]);
   }
 }
 
@@ -96,24 +158,65 @@ class Survey {
   }
 }
 
+type OldRow = [
+  id: number,
+  scopeId: number,
+  hash: number,
+  parentId: number | null,
+  key: string,
+  newest: string,
+  extra: string | null,
+  live: number,
+  causeId: number | null,
+];
+
 /** Format 1 hashed a key as it was spelt, and format 2 hashes its value. The key itself stays, as warehouses have it. */
 async function convertRows(sql: Sql, surveys: ReadonlyMap<number, Survey>): Promise<void> {
-  const text = "select id, scope_id, row_key, newest, live, cause_id from source_rows where id > ? order by id limit ?";
+  const text = `select id, scope_id, key_hash, parent_id, row_key, newest, extra, live, cause_id from source_rows
+    where id > ? order by id limit ?`;
+  const changed = ["key_hash", "newest", "extra"];
   for (let after: number | undefined = 0; after !== undefined; ) {
-    const page: [number, number, string, string, number, number | null][] = await sql.tuples(text, [after, PAGE_SIZE]);
-    const rehashed: Value[][] = [];
-    for (const [id, scopeId, key, newest, live, causeId] of page) {
-      const [rank, time, latest] = newest.split(" ");
-      const version = { rank: rank || null, time: time ? Number(latest || time) : null };
+    const page: OldRow[] = await sql.tuples(text, [after, PAGE_SIZE]);
+    const converted = page.map(([id, scopeId, oldHash, parentId, key, oldNewest, oldExtra, live, causeId]): Value[] => {
+      const [rankText, ...numbers] = oldNewest.split(" ");
+      const [time = null, latest = null, arrival = null, ownStore, shape] = numbers.map((one) => (one === "" ? null : Number(one)));
+      const rank = rankText || null;
       // A held row's image is older than its version.
-      if (rank || time) surveys.get(scopeId)?.add(version, live === 1 && causeId === null ? id : undefined);
-      if (loosestSpelling(key) !== key) rehashed.push([id, scopeId, hashIn({ id: scopeId }, hashKey(key))]);
-    }
-    await sql.insert(
-      { name: "source_rows", columns: ["id", "scope_id", "key_hash"] },
-      rehashed,
-      replacing("id", ["key_hash"]),
-    );
+      if (rank !== null || time !== null) {
+        surveys.get(scopeId)?.add({ rank, time: time === null ? null : (latest ?? time) }, live === 1 && causeId === null ? id : undefined);
+      }
+      const link = ownStore || -LINKS.indexOf(parentId === null ? NO_LINK : BY_PARENT);
+      const newest: Newest = [rank, time, arrival ?? 0, link, shape ?? 0];
+      if (latest !== null) newest.push(latest);
+      const hash = isErasedKey(key) ? oldHash : hashIn({ id: scopeId }, hashKey(key));
+      const extra = oldExtra === null && (arrival === null || !isErasedKey(key)) ? null : convertExtra(oldExtra ?? "", live === 1, key);
+      return [id, scopeId, hash, arrival === null ? NO_EVENT : JSON.stringify(newest), extra];
+    });
+    await sql.insert({ name: "source_rows", columns: ["id", "scope_id", ...changed] }, converted, replacing("id", changed));
     after = page.at(-1)?.[0];
   }
+}
+
+interface OldMarks extends Doubts {
+  readonly cascaded?: Stamp;
+  readonly deleted?: Stamp;
+  readonly discarded?: true;
+  readonly stale?: readonly string[];
+}
+
+function convertExtra(old: string, isLive: boolean, key: string): string {
+  const [marks, shape, position = "", parked, quarantined, , moved] = old.split("\n");
+  const { cascaded, deleted, discarded, stale, ...doubts }: OldMarks = JSON.parse(marks || "{}");
+  const valuesLost = discarded;
+  let content: Extra["content"];
+  if (isLive) content = stale && { state: "live", stale };
+  else if (cascaded) content = { state: "cascaded", by: cascaded };
+  else if (discarded || isErasedKey(key)) content = { state: "set_aside" };
+  const extra: Extra = {
+    content,
+    held: shape === undefined ? undefined : [Number(shape), position, Number(parked), Number(quarantined), "", moved === "1"],
+    doubts: Object.keys(doubts).length > 0 ? doubts : undefined,
+    past: (deleted ?? valuesLost) && { deleted, valuesLost },
+  };
+  return JSON.stringify(extra);
 }

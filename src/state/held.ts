@@ -19,8 +19,7 @@ type About = [
   snapshotFloor: string | null,
   inherited: string | null,
   message: Omit<Message, "body"> & { readonly body?: string },
-  /** Format 1 numbered a held event by its arrival, and has none here. */
-  arrival?: number,
+  arrival: number,
 ];
 
 interface HeldRecord {
@@ -38,15 +37,13 @@ interface HeldRecord {
   readonly body: string;
 }
 
-/** A parent's key has no line break, and comes first. What follows it is the same for most events. */
-function whyValues(why: Why): Value[] {
-  const { reason, store, detail, waitingFor } = why;
-  const table = waitingFor?.table ?? null;
-  if (detail !== last.detail || table !== last.table) last = { detail, table, text: JSON.stringify([detail, table]) };
-  return [outcomeOf(why) === "parked" ? 1 : 0, reason, store, `${waitingFor?.key ?? ""}\n${last.text}`];
-}
+type StoredWhy = [Problem, parentTable?: string, parentKey?: string];
 
-let last: { readonly detail?: string; readonly table?: string | null; readonly text?: string } = {};
+function whyValues(why: Why): Value[] {
+  const { reason, store, problem, waitingFor } = why;
+  const stored: StoredWhy = waitingFor === null ? [problem] : [problem, waitingFor.table, waitingFor.key];
+  return [outcomeOf(why) === "parked" ? 1 : 0, reason, store, JSON.stringify(stored)];
+}
 
 function toValues(event: HeldEvent): Value[] {
   const { body, transport, key, attributes, unreadable, outline } = event.message;
@@ -61,16 +58,15 @@ function toValues(event: HeldEvent): Value[] {
 }
 
 function toEvent(record: HeldRecord): HeldEvent {
-  const [parentKey = "", rest = ""] = record.why.split("\n");
-  const [detail, table]: [string, string | null] = JSON.parse(rest);
-  const waitingFor = table === null ? null : { table, key: parentKey };
-  const [key, snapshotFloor, inherited, message, arrival = record.id]: About = JSON.parse(record.about);
+  const [problem, table, parentKey = ""]: StoredWhy = JSON.parse(record.why);
+  const waitingFor = table === undefined ? null : { table, key: parentKey };
+  const [key, snapshotFloor, inherited, message, arrival]: About = JSON.parse(record.about);
   return {
     id: record.id,
     arrival,
     rowId: record.row_id,
     causeId: record.cause_id,
-    why: { reason: record.reason, detail, store: record.store, waitingFor },
+    why: { reason: record.reason, problem, store: record.store, waitingFor },
     account: record.account,
     table: record.table_name,
     key,
@@ -82,29 +78,19 @@ function toEvent(record: HeldRecord): HeldEvent {
   };
 }
 
-export async function writeHeld(sql: Sql, window: Window): Promise<void> {
-  const { removedHeld, releasedRows, changedRows, newLoose } = window;
-  if (removedHeld.length > 0) await sql.run("delete from held_events where id in (?*)", [removedHeld]);
-  if (releasedRows.length > 0) {
-    await sql.run("delete from held_events where row_id in (?*) and cause_id is null", [releasedRows]);
-  }
-  const rowsByWhy = new Map<string, { values: Value[]; ids: number[] }>();
-  for (const { id, newWhy, hasStoredHeld } of changedRows) {
-    if (newWhy === null || !hasStoredHeld) continue;
-    const values = whyValues(newWhy);
-    const group = rowsByWhy.get(values.join()) ?? { values, ids: [] };
-    rowsByWhy.set(values.join(), group);
-    group.ids.push(id);
-  }
+export function heldWrites({ removedHeld, releasedRows, rows, newUnfolded }: Changes): Write[] {
+  const folded = "row_id in (?*) and cause_id is null";
+  const retried = rows.flatMap(({ id, newWhy, hasStoredHeld }) => (newWhy && hasStoredHeld ? { id, values: whyValues(newWhy) } : []));
   const assignments = WHY.map((column) => `${column} = ?`).join(", ");
-  for (const { values, ids } of rowsByWhy.values()) {
-    await sql.run(`update held_events set ${assignments} where row_id in (?*) and cause_id is null`, [...values, ids]);
-  }
-  const added = [...newLoose, ...changedRows.flatMap((row) => row.newHeld ?? [])].sort((a, b) => a.id - b.id);
-  function* values(): Generator<Value[]> {
-    for (const event of added) yield toValues(event);
-  }
-  await sql.insert(HELD, values());
+  const added = [...newUnfolded, ...rows.flatMap((row) => row.newHeld ?? [])].sort((a, b) => a.id - b.id);
+  return [
+    ...forAny("delete from held_events where id in (?*)", removedHeld),
+    ...forAny(`delete from held_events where ${folded}`, releasedRows),
+    ...[...groupBy(retried, ({ values }) => values.join()).values()].flatMap((some) =>
+      forAny(`update held_events set ${assignments} where ${folded}`, ...(some[0]?.values ?? []), some.map(({ id }) => id)),
+    ),
+    { table: HELD, rows: added.map(toValues) },
+  ];
 }
 
 export interface HeldFilter {
@@ -118,7 +104,7 @@ export interface HeldFilter {
   readonly rowId?: number;
   /** The root cause. */
   readonly causeId?: number;
-  readonly loose?: true;
+  readonly unfolded?: true;
   readonly discarding?: true;
 }
 
@@ -135,7 +121,7 @@ function whereOf(filter: HeldFilter, after: number): [where: string, parameters:
     ["store = ?", filter.store],
     ["row_id = ?", filter.rowId],
     ["coalesce(cause_id, (select r.cause_id from source_rows r where r.id = held_events.row_id)) = ?", filter.causeId],
-    ["cause_id + 0 > ?", filter.loose && 0],
+    ["cause_id + 0 > ?", filter.unfolded && 0],
     ["discarding = ?", filter.discarding && 1],
   ];
   const used = conditions.flatMap(([text, value]) => (value === undefined ? [] : [{ text, value }]));

@@ -1,4 +1,4 @@
-import type { Intent } from "../ownership/task.js";
+import type { Intent } from "../model/task.js";
 import type { Sql } from "./sql.js";
 
 /** Call it after `interruptRouters`, so that a source's intents commit in id order and its router sees them. */

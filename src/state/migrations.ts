@@ -94,6 +94,20 @@ const MIGRATIONS: readonly Migration[] = [
   {
     statements: `
   alter table accounts add column clock_overlap text not null default 'null';
+  alter table accounts add column newest text not null default 'null';
+  alter table accounts add column audience text not null default 'null';
+  alter table causes rename column detail to problem;
+
+  create table row_owners (
+    row_id bigint not null, store_id bigint not null, scope_id bigint not null, copy text, tally text,
+    primary key (row_id, store_id)) BY_KEY;
+  create index owners_by_store on row_owners (scope_id, store_id, row_id);
+  POSTGRES alter table row_owners alter tally set statistics 0;
+  create table claims (target_id bigint not null, row_id bigint not null, primary key (target_id, row_id)) BY_KEY;
+  create table retractions (tenant_id text not null, id bigint not null, retraction text not null, primary key (tenant_id, id));
+  POSTGRES alter table retractions alter retraction set statistics 0;
+  alter table tenant_loads add column retracted bigint not null default 0;
+
   alter table scopes add column facts text;
   alter table scopes add column drift text;
   alter table scopes add column timeline text;

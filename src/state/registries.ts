@@ -99,7 +99,8 @@ export async function readRegistries(sql: Sql): Promise<Registries> {
   const { revision } = await readMeta(sql);
   const directory = new Directory(await readMappings(sql), await readRegistrations(sql));
   const loads = (await readLoads(sql)).filter(({ erased }) => !erased);
-  return { revision, directory, tenants: new Map(loads.map(({ tenant }) => [tenant.tenantId, tenant])) };
+  const replaced = new Directory(await sql.all(`${SELECT_MAPPINGS} where is_current = 0 and status = 'active'`), []);
+  return { revision, directory, replaced, tenants: new Map(loads.map(({ tenant }) => [tenant.tenantId, tenant])) };
 }
 
 export async function readRegistered(sql: Sql): Promise<Registered & { readonly mappings: StoredMapping[] }> {

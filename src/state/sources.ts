@@ -48,6 +48,9 @@ export async function addSource(sql: Sql, name: string, setup: string): Promise<
     lastIntent: 0,
     lastEventAt: null,
     routedAt: 0,
+    clockLead: 0,
+    lastRetraction: 0,
+    retractFrom: [],
   };
   await sql.run("insert into sources (id, name, setup, progress) values (?, ?, ?, ?)", [
     id,
@@ -114,7 +117,7 @@ export async function raiseTurn(sql: Sql, sourceId: number, turn: number): Promi
   return (await sql.run("update sources set turn = turn + 1 where id = ? and turn = ?", [sourceId, turn])) === 1;
 }
 
-export async function saveProgress(sql: Sql, sourceId: number, progress: Progress): Promise<void> {
+export async function saveProgress(sql: Sql, sourceId: number, progress: string): Promise<void> {
   const text = `update sources set progress = ?, lease_until = ${clock(sql)} + ${LEASE_MS} where id = ?`;
-  await sql.run(text, [JSON.stringify(progress), sourceId]);
+  await sql.run(text, [progress, sourceId]);
 }

@@ -22,6 +22,16 @@ export interface Sql {
   insert(table: BulkTable, rows: Iterable<readonly Value[]>, onConflict?: string): Promise<void>;
 }
 
+/** One step of a commit. */
+export type Write =
+  | { readonly table: BulkTable; readonly rows: readonly (readonly Value[])[]; readonly onConflict?: string }
+  | { readonly statement: string; readonly parameters: readonly Parameter[] };
+
+/** The statement, if the list that is its last parameter has anything in it. */
+export function forAny(statement: string, ...parameters: [...Value[], readonly Value[]]): Write[] {
+  return (parameters.at(-1) as readonly Value[]).length === 0 ? [] : [{ statement, parameters }];
+}
+
 /** The control database. */
 export interface State extends Sql {
   /** Durable when it returns. Inside it, use only the `sql` given, and do no other I/O. */

@@ -8,9 +8,11 @@ import { hashText, storable, unquoted } from "./key.js";
  * - `text` compares exactly.
  * - `value` takes an instant however it is padded, and 16 bytes in base64 as the UUID that they spell.
  * - `char` also drops the spaces that pad a `CHAR(n)`. In any other column `"a"` and `"a "` are two values.
+ * - `caseless` also disregards case, for a table with `ignore_case`.
  */
-export type Comparison = "text" | "value" | "char";
+export type Comparison = "text" | "value" | "char" | "caseless";
 
+const BY_LOOSENESS: readonly Comparison[] = ["text", "value", "char", "caseless"];
 const SIXTEEN_BYTES = /^[\w+/-]{21}[AQgw]==$/;
 const INSTANT = /^((?:[+-]?\d{4,6}-\d\d-\d\dT)?\d\d:\d\d)(?:(:\d\d)(?:\.(\d{1,9}))?)?(Z|[+-]\d\d:\d\d)$/;
 /** A key that has none of these has only one spelling. */
@@ -38,6 +40,7 @@ export function withoutPadding(text: string): string {
 }
 
 function spell(text: string, comparison: Comparison): string {
+  if (comparison === "caseless") return spell(text, "char").toLowerCase();
   return comparison === "text" ? text : plainValue(comparison === "char" ? withoutPadding(text) : text);
 }
 
@@ -52,7 +55,7 @@ function partsOf(key: string): string[] | undefined {
   }
 }
 
-/** What all spellings of a key have in common, whatever the types of its columns. */
+/** What all spellings of a key have in common, whatever the types of its columns, apart from case. */
 export function loosestSpelling(key: string): string {
   if (!MAY_BE_RESPELT.test(key)) return key;
   const parts = partsOf(key);
@@ -61,9 +64,12 @@ export function loosestSpelling(key: string): string {
   return values.every((value, at) => value === parts[at]) ? key : JSON.stringify(values);
 }
 
-/** Rows are found by this, as a short number keeps an index small. Part of the stored format. */
+/**
+ * Rows are found by this, as a short number keeps an index small. It disregards case, so that a table can turn
+ * `ignore_case` on and keep its hashes. Part of the stored format.
+ */
 export function hashKey(key: string): number {
-  return hashText(loosestSpelling(key));
+  return hashText(loosestSpelling(key).toLowerCase());
 }
 
 /** `comparisons` has one for each column. */
@@ -74,6 +80,15 @@ export function sameKey(a: string, b: string, comparisons: readonly Comparison[]
   return comparisons.every((how, at) => spell(left[at] ?? "", how) === spell(right[at] ?? "", how));
 }
 
+export function sameKeyPart(a: string, b: string, comparison: Comparison): boolean {
+  return a === b || spell(a, comparison) === spell(b, comparison);
+}
+
+/** Whether a collation could take another key for this one. A number or a GUID has only one spelling. */
+export function hasText(key: string): boolean {
+  return (partsOf(key) ?? [key]).some((part) => !/^(-?[\d.]+|\{?[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\}?)$/.test(part));
+}
+
 export function sameStore(a: string | null, b: string | null): boolean {
   return a === b || (a !== null && b !== null && plainValue(a) === plainValue(b));
 }
@@ -81,5 +96,5 @@ export function sameStore(a: string | null, b: string | null): boolean {
 /** A foreign key may have another type than the key that it names. The database then compares them the looser way. */
 export function looserOf(a: readonly Comparison[], b: readonly Comparison[]): readonly Comparison[] {
   if (a.length !== b.length || a.every((how, at) => how === b[at])) return a;
-  return a.map((how, at) => (how === "text" || b[at] === "char" ? (b[at] ?? how) : how));
+  return a.map((how, at) => BY_LOOSENESS.findLast((one) => one === how || one === b[at]) ?? how);
 }

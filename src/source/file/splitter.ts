@@ -286,9 +286,7 @@ function oversized(transport: Transport, bytes: number, outline: string | undefi
     body: "",
     outline,
     transport: { ...transport, bytes },
-    unreadable:
-      `the message has ${bytes} bytes, over the limit of ${MAX_MESSAGE_BYTES / 2 ** 20} MB. ` +
-      "Its body stays in the file, so keep that. Leave the large column out with Debezium's column.exclude.list",
+    unreadable: { code: "too_large_in_file" },
   };
 }
 
@@ -297,6 +295,6 @@ function notUtf8(transport: Transport, bytes: Buffer): Message {
     body: bytes.toString("base64"),
     outline: outlineOf(bytes),
     transport: { ...transport, body_encoding: "base64" },
-    unreadable: "the message is not UTF-8. Convert it to UTF-8 and add it in a new file",
+    unreadable: { code: "not_utf8_in_file" },
   };
 }

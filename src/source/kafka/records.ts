@@ -54,10 +54,8 @@ export function toMessage(record: KafkaRecord, transport: Transport): Message {
   const known = { transport, key: textOf(record.key), attributes: attributesOf(record) };
   if (value === null) return { body: "", ...known };
   if (value.length > MAX_MESSAGE_BYTES) {
-    const unreadable =
-      `the value has ${value.length} bytes, over the limit of ${MAX_MESSAGE_BYTES}. It is still in the topic. ` +
-      "Leave the large column out with column.exclude.list, and snapshot the row again";
-    return { body: "", ...known, unreadable, outline: outlineOf(value) };
+    const sized = { ...transport, bytes: value.length };
+    return { body: "", ...known, transport: sized, unreadable: { code: "too_large_in_topic" }, outline: outlineOf(value) };
   }
   const body = textOf(value);
   if (body !== undefined) return { body, ...known };
@@ -65,6 +63,6 @@ export function toMessage(record: KafkaRecord, transport: Transport): Message {
     body: value.toString("base64"),
     ...known,
     transport: { ...transport, body_encoding: "base64" },
-    unreadable: "the value is not UTF-8 text. Avro and Protobuf are not read: set value.converter to JsonConverter",
+    unreadable: { code: "not_utf8_in_topic" },
   };
 }

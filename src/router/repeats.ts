@@ -4,8 +4,8 @@ import { escapesCascade, repeatsCascaded } from "../ownership/cascade.js";
 import { digest, type Row, type Tie } from "../ownership/row.js";
 import type { Window } from "../ownership/window.js";
 import { stringifyExact } from "../values/json.js";
-import { compare, isOlder, isTruncated } from "./order.js";
-import { normalValues, sameValues } from "./toast.js";
+import { compare, isOlder, isTruncated } from "../rows/order.js";
+import { normalValues, sameValues } from "../rows/toast.js";
 
 // Tells a new event from one that has come before. Most differ in version from their row. The hard ones tie with it, as
 // the statements of a compressed MySQL transaction do. Say that an order is put in store A and then in store B, at one
@@ -20,10 +20,6 @@ export type Verdict = "new" | "repeat" | "unsure" | "confirms";
 /** Past this many events at one version, their digests are no longer kept, and each may be a repeat. */
 const MAX_DIGESTS = 500;
 
-export function currentValues(row: Row): string | null {
-  return row.pending?.image ?? (row.live ? row.image : null);
-}
-
 function digestOf(image: string | null): string {
   return image === null ? "" : digest(normalValues(image)).slice(0, 12);
 }
@@ -33,21 +29,28 @@ function hasVersion({ rank, time }: Stamp): boolean {
 }
 
 function moves(row: Row, event: Upsert | Delete): boolean {
-  return event.kind === "upsert" && (row.ownStore !== null || row.parent !== null) && row.isMovedTo(event);
+  return event.kind === "upsert" && row.link.kind !== "unknown" && (row.isMovedTo(event.place) || changesClaims(row, event));
+}
+
+/** Pointing a claim back at a row that it had left would bring a tenant that row's newer values. */
+function changesClaims({ claims }: Row, { place }: Upsert): boolean {
+  return place.claims.some(
+    ({ table, key }) => !claims.some(({ target }) => target.table === table && hasKey(target, key, target.scope.facts.keyComparisons)),
+  );
 }
 
 /** `image` is the event's, filled in, or null for a delete. */
 export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null): Verdict {
-  const { scope, marks } = row;
-  if (row.arrival === 0) return "new";
+  const { scope, doubts, past } = row;
+  if (row.isUnseen) return "new";
   if (isOlder(stamp, row, scope)) return escapesCascade(row, event, stamp) ? "new" : "repeat";
   // The row keeps the last position that it had, so its version alone may not show its later events that had none.
   if (stamp.rank === null && (stamp.time ?? Infinity) < (row.latest ?? -Infinity)) return "repeat";
   if (compare(stamp, row, scope) > 0) return "new";
   if (repeatsCascaded(row, event, stamp)) return "repeat";
 
-  const invalid = marks?.invalid && !isOlder(stamp, marks.invalid, scope) ? marks.invalid : undefined;
-  const followsUnsure = window.memory.causes.get(invalid?.causeId ?? 0)?.reason === "unknown_order";
+  const invalid = doubts?.invalid && !isOlder(stamp, doubts.invalid, scope) ? doubts.invalid : undefined;
+  const followsUnsure = window.catalog.causes.get(invalid?.causeId ?? 0)?.reason === "unknown_order";
   const { trustsArrival } = window.rules;
   if (!hasVersion(stamp) && !trustsArrival && (followsUnsure || moves(row, event))) return "unsure";
   const isSame = sameValues(image, currentValues(row));
@@ -56,15 +59,15 @@ export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: S
   // row stays in doubt.
   if (invalid !== undefined && (!followsUnsure || trustsArrival)) return "new";
   // The content of a truncated or discarded event is gone, so its version has to do.
-  if (isSame || isTruncated(stamp, scope) || (marks?.discarded && stamp.rank !== null)) return "repeat";
+  if (isSame || isTruncated(stamp, scope) || (past?.valuesLost && stamp.rank !== null)) return "repeat";
   const tie = tieOf(row, stamp);
   return tie === undefined || trustsArrival ? "new" : judgeInTie(row, tie, event, stamp, image);
 }
 
 /** A rank of format 1 names a whole SQL Server commit, so the row may have had any number of that commit's events. */
-export function tieOf({ marks, rank }: Row, stamp: Stamp): Tie | undefined {
+export function tieOf({ past, rank }: Row, stamp: Stamp): Tie | undefined {
   const namesCommit = rank !== null && stamp.rank !== rank && stamp.rank?.startsWith(rank);
-  return marks?.tie ?? (namesCommit ? { digests: null, ascending: false, moved: false } : undefined);
+  return past?.tie ?? (namesCommit ? { digests: null, ascending: false, moved: false } : undefined);
 }
 
 /** Whether an update's `before` has the values that a row has now. */
@@ -86,14 +89,15 @@ function judgeInTie(row: Row, tie: Tie, event: Upsert | Delete, stamp: Stamp, im
   return tie.moved || moves(row, event) || hasAncestorAfter(row, row) ? "unsure" : "new";
 }
 
-function hasAncestorAfter(version: Stamp, { ownStore, parent }: Row): boolean {
-  if (ownStore !== null || parent === null) return false;
+function hasAncestorAfter(version: Stamp, { link, parent }: Row): boolean {
+  // Nothing says when a claimed row last gained an owner.
+  if (link.kind !== "parent" || parent === null) return link.kind === "claimed";
   return isOlder(version, parent, parent.scope) || hasAncestorAfter(version, parent);
 }
 
 /** What a row must remember once this new event is applied to it. */
 export function tieAfter(row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null): Tie | undefined {
-  if (row.arrival === 0 || !hasVersion(stamp) || compare(stamp, row, row.scope) !== 0) return undefined;
+  if (row.isUnseen || !hasVersion(stamp) || compare(stamp, row, row.scope) !== 0) return undefined;
   const { digests = [digestOf(currentValues(row))], ascending = true, moved = false } = tieOf(row, stamp) ?? {};
   const own = digestOf(image);
   const isNovel = digests?.includes(own) === false;

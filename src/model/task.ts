@@ -1,5 +1,5 @@
 import type { QuarantineReason } from "../decode/event.js";
-import type { Stamp } from "../model/version.js";
+import type { Stamp } from "./version.js";
 
 /**
  * Work that may reach millions of rows. A task is committed with its cursor, and the router drains its agenda of
@@ -7,6 +7,10 @@ import type { Stamp } from "../model/version.js";
  */
 export type Task =
   | ChildrenTask
+  | RowsTask
+  /** Has each row that points at a claimed row look at its claim again, and perhaps hand it to `other`. */
+  | { readonly kind: "claimants"; readonly target: number; readonly other?: number; after: number }
+  | AudienceTask
   /** Deletes the rows below a table's floor. */
   | (ScopeScan & { readonly kind: "truncate" })
   /** Deletes the rows that the snapshot which began with `start` left out. */
@@ -23,7 +27,45 @@ export type Task =
   | { readonly kind: "discard"; after: number }
   /** Removes the loose held events of erased stores. */
   | { readonly kind: "erase"; after: number }
-  | { readonly kind: "resend_failed"; readonly tenant: string; after: string };
+  | { readonly kind: "resend_failed"; readonly tenant: string; after: string }
+  | Reconfirm
+  /** The three steps of a change of rules: see `router/relink.ts`. */
+  | (ScopeScan & { readonly kind: "relink"; readonly reads: "links" | "claims" | "nothing" })
+  | (ScopeScan & { readonly kind: "resettle"; readonly purges: boolean })
+  | (ScopeScan & { readonly kind: "forget" });
+
+/** Settles some rows, as far as the given stores go, or for all of their owners. */
+export interface RowsTask {
+  readonly kind: "rows";
+  readonly rows: [id: number, stores: readonly string[] | null, position?: string][];
+}
+
+/** Gives the shared rows of an account to the tenants that have joined it, and takes them from those that have left. */
+export interface AudienceTask {
+  readonly kind: "audience";
+  readonly account: string;
+  /** The last is the one in hand. */
+  readonly tenants: string[];
+  scan?: { readonly step: "join" | "catch_up" | "leave"; readonly scopes: number[]; after: number };
+}
+
+/** A retraction is about to remove the lines that brought a tenant these rows. Each is sent again, or withdrawn. */
+export interface Reconfirm {
+  readonly kind: "reconfirm";
+  readonly tenant: string;
+  readonly rows: [account: string, table: string, key: string][];
+}
+
+/** What a change of rules asks for, by table. */
+export interface RulesChange {
+  /** Their rows get their owners in another way. */
+  readonly links: readonly string[];
+  /** Their rows only filter or claim otherwise, or name rows that compare otherwise. */
+  readonly claims: readonly string[];
+  readonly removed: readonly string[];
+  /** Whether a tenant that loses a row loses its history too. */
+  readonly purges: boolean;
+}
 
 /** Visits every row of one table and account. */
 export interface ScopeScan {
@@ -31,8 +73,12 @@ export interface ScopeScan {
   after: [store: number, id: number];
 }
 
-export type Effect =
-  | { readonly kind: "settle" }
+/** What is done to each child of a row. */
+export type Visit =
+  /** With `stores`, only those owners have come or gone. */
+  | { readonly kind: "settle"; readonly stores?: readonly string[] }
+  /** The parent's key has been used again, and `former` stands for the row that had it. */
+  | { readonly kind: "part_lives"; readonly former: number }
   /** The parent was deleted. */
   | { readonly kind: "cascade"; readonly deleted: Stamp; readonly final: boolean }
   /** That delete was half of a key change. */
@@ -42,7 +88,7 @@ export type Effect =
 
 export interface ChildrenTask {
   readonly kind: "children";
-  readonly effect: Effect;
+  readonly visit: Visit;
   /** Ascending. */
   parents: number[];
   /** The last child visited of the first parent, or null before the first page. */
@@ -58,6 +104,8 @@ export type Intent =
   | { readonly kind: "rebuild"; readonly tenant: string; readonly table?: string }
   | { readonly kind: "resend_failed"; readonly tenant: string }
   | { readonly kind: "erase" }
+  | Reconfirm
+  | ({ readonly kind: "change_rules" } & RulesChange)
   | { readonly kind: "sweep"; readonly scope: number; readonly start: Stamp }
   | { readonly kind: "dismiss_drift"; readonly table: string }
   /** Asks for nothing, but is done only when the rows have followed the mappings. A chore can wait for it. */

@@ -1,0 +1,49 @@
+/** A row as one tenant has it, or had it. */
+export interface DeliveredRow extends RowRef {
+  readonly account: string;
+  /** A store through which the tenant owns the row. */
+  readonly store: string;
+  /** The tenant's other stores that own it. */
+  readonly also?: readonly string[];
+  /** Set if the tenant has the row as every tenant of the account does. */
+  readonly shared?: true;
+}
+
+/** What a delivery relied on, beyond the row's own values. A late event may disprove it: see `ownership/grounds.ts`. */
+export interface Grounds {
+  /** The earliest version at which the row had these values and this owner. */
+  readonly since: Version;
+  /** The claiming row and the rows that gave it its owner, or `some` if it is not known which claim stands. */
+  readonly claim?: readonly RowRef[] | "some";
+}
+
+export interface Delivery extends DeliveredRow {
+  readonly image: string;
+  /** As JSON. */
+  readonly shape: string | null;
+  /** The mapping's revision. */
+  readonly revision: number;
+  /** The parents that led to the owner. */
+  readonly path: readonly RowRef[];
+  /** As JSON. Null when no event of this row caused the change, as in a move. */
+  readonly position: string | null;
+  /** Whether the tenant did not have the row just before. */
+  readonly isNew: boolean;
+  readonly grounds: Grounds | undefined;
+  /** The id of the source's last retraction, or 0. A retraction reaches only the lines from before it. */
+  readonly after: number;
+}
+
+/** Something that earlier deliveries relied on has proved false. */
+export type Retraction = { readonly id: number; readonly account: string; readonly table: string } & (
+  | {
+      /** The row's values, its link or its claims ended at the version `at`. */
+      readonly ended: "values" | "link" | "claim";
+      readonly key: string;
+      readonly at: Version;
+      /** Whether a claim can depend on the row. */
+      readonly bearsOnClaims: boolean;
+    }
+  /** The rule that gave the row to the tenant was wrong. With no key, so it was for the whole table. */
+  | { readonly ended: "rule"; readonly key?: string }
+);

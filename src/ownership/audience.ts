@@ -1,0 +1,66 @@
+// A shared row keeps no list of tenants. Its account keeps one for all of them, the audience. A tenant is in it from the moment
+// that it is first given shared rows until the last has been taken back, which can be long after its mappings have changed.
+
+/** The first shared row of an account starts its audience, with no rows to catch up on. */
+export function audienceOf({ directory, catalog }: Window, account: Account): Map<string, Listener> {
+  if (account.audience === null) {
+    const { active } = tenantsIn(directory, catalog.source, account.name);
+    account.audience = new Map([...active].map(([tenant, { store }]) => [tenant, { store, missedSince: null }]));
+    catalog.changed.accounts.add(account);
+  }
+  return account.audience;
+}
+
+/** What lets a tenant of the audience be sent a shared row. Without an active mapping there is nothing, and it misses the row. */
+export function listenerEvidence(window: Window, account: Account, tenant: string): Evidence | undefined {
+  const { directory, catalog, registries } = window;
+  const mapped = tenantsIn(directory, catalog.source, account.name).active.get(tenant);
+  if (mapped !== undefined) return { ...mapped, shared: true };
+  const listener = account.audience?.get(tenant);
+  if (listener?.missedSince === null) {
+    listener.missedSince = registries.revision;
+    catalog.changed.accounts.add(account);
+  }
+  return undefined;
+}
+
+export type AudienceStep = NonNullable<AudienceTask["scan"]>["step"];
+
+/** What a tenant's mappings now ask of its place in an audience. */
+export function stepFor({ directory, catalog }: Window, account: Account, tenant: string): AudienceStep | undefined {
+  const { active, all } = tenantsIn(directory, catalog.source, account.name);
+  const listener = account.audience?.get(tenant);
+  if (listener === undefined) return active.has(tenant) ? "join" : undefined;
+  if (!all.has(tenant)) return "leave";
+  return active.has(tenant) && listener.missedSince !== null ? "catch_up" : undefined;
+}
+
+/** The tenants for which there is a step to take. */
+export function changedListeners(window: Window, account: Account): string[] {
+  if (account.audience === null) return [];
+  const { active } = tenantsIn(window.directory, window.catalog.source, account.name);
+  const tenants = new Set([...account.audience.keys(), ...active.keys()]);
+  return [...tenants].filter((tenant) => stepFor(window, account, tenant) !== undefined);
+}
+
+/**
+ * While a step is under way, the tenant has some of the shared rows. So it counts as having an old version of each: it is
+ * sent every removal, and if the step is cut short by another change of its mappings, the next one starts over.
+ */
+export function beginStep(window: Window, account: Account, tenant: string, step: AudienceStep): void {
+  const { directory, catalog, registries } = window;
+  const audience = audienceOf(window, account);
+  const old = audience.get(tenant);
+  const store = tenantsIn(directory, catalog.source, account.name).active.get(tenant)?.store ?? old?.store ?? "";
+  const missedSince = (step === "leave" ? old?.missedSince : null) ?? registries.revision + 1;
+  audience.set(tenant, { store, missedSince });
+  catalog.changed.accounts.add(account);
+}
+
+export function endStep(window: Window, account: Account, tenant: string, step: AudienceStep): void {
+  const audience = audienceOf(window, account);
+  const listener = audience.get(tenant);
+  if (step === "leave") audience.delete(tenant);
+  else if (listener !== undefined) listener.missedSince = null;
+  window.catalog.changed.accounts.add(account);
+}

@@ -1,0 +1,280 @@
+import { betterOf, Copies } from "./copies.js";
+
+// Keeps the copies of a joint row in step with its owners, and sends each tenant what that takes. A tenant gets the row once,
+// however many of its stores own it, and loses it with the last.
+
+/** The owners of a joint row. */
+export interface Owners {
+  /** An owner with no open claim is suspended. */
+  readonly byStore: ReadonlyMap<string, { readonly open: number }>;
+  /** The parents that lead to the row's anchor. */
+  readonly path: readonly Row[];
+}
+
+/** A tenant that has lost a copy, and may have lost the row. */
+interface Loss extends Pick<DeliveredRow, "store" | "shared"> {
+  readonly state: CopyState;
+}
+
+/** With no `owners`, the row stays. `stores` are the owners that may have changed, and the default is all. */
+export function followOwners(
+  window: Window,
+  row: Row,
+  owners: Owners | null,
+  stores: readonly string[] | undefined,
+  position: string | null,
+): void {
+  const copies = copiesOf(window, row);
+  const losses = new Map<string, Loss>();
+  const tenants = new Set<string>();
+  for (const store of stores ?? new Set([...copies.stores(), ...(owners?.byStore.keys() ?? [])])) {
+    const old = copies.get(store);
+    const isOwner = owners === null ? old !== undefined : owners.byStore.has(store);
+    const tenant = isOwner ? tenantFor(window, row, store, isOpen(owners, store), old) : null;
+    if (tenant !== null) tenants.add(tenant);
+    if (old === undefined ? !isOwner : isOwner && tenant === old.tenant) continue;
+    if (old !== undefined) dropCopy(window, row, copies, old, losses);
+    if (old !== undefined && !isOwner) noteLostOwner(window, row, store);
+    // A tenant that already has the row keeps what it has, also if it has only just lost the store that it had it by.
+    const state = tenant === null || tenant === EVERYONE ? "unsent" : betterOf(stateOf(row, tenant), losses.get(tenant)?.state ?? "unsent");
+    if (isOwner) copies.add({ store, tenant, state });
+    if (tenant !== null && tenant !== EVERYONE) setState(window, row, tenant, state);
+    window.changes.owner(row, store);
+  }
+  for (const [tenant, loss] of losses) if (endLoss(window, row, tenant, loss, tenants.has(EVERYONE))) tenants.add(tenant);
+  if (owners === null || row.live === null) return;
+  const occasion = { path: owners.path, position };
+  const isDone =
+    (!isOpen(owners, EVERYONE) || sendToAudience(window, row, occasion)) &&
+    [...tenants].every((tenant, at) => {
+      // Each window sends at least one line, so that the row is finished in the end.
+      if (at > 0 && window.outbox.isFull && stateOf(row, tenant) !== "current") return false;
+      if (tenant !== EVERYONE) sendToTenant(window, row, tenant, owners, occasion);
+      return true;
+    });
+  if (!isDone) window.visits.unfinished(row, position);
+}
+
+/** A sole row that becomes joint starts with a copy for what its tenant has. */
+function copiesOf(window: Window, row: Row): Copies {
+  if (row.copies !== null) return row.copies;
+  const { store, tenant } = row;
+  row.copies = new Copies();
+  row.store = null;
+  row.tenant = null;
+  window.changes.row(row);
+  if (store === null) return row.copies;
+  row.copies.add({ store, tenant, state: tenant !== null && row.live !== null ? "current" : "unsent" });
+  window.changes.owner(row, store);
+  return row.copies;
+}
+
+/** Makes a joint row a sole one. Only `keeper` may keep it, and the answer is what that tenant has. */
+export function makeSole(window: Window, row: Row, keeper: string | null): CopyState {
+  const { copies } = row;
+  if (copies === null) return "unsent";
+  const kept = keeper === null ? "unsent" : stateOf(row, keeper);
+  const losses = new Map<string, Loss>();
+  for (const copy of [...copies.all()]) {
+    dropCopy(window, row, copies, copy, losses);
+    noteLostOwner(window, row, copy.store);
+    window.changes.owner(row, copy.store);
+  }
+  row.copies = null;
+  window.changes.row(row);
+  for (const [tenant, { store, shared }] of losses) if (tenant !== keeper) sendRemoval(window, row, tenant, { store, shared });
+  return kept;
+}
+
+function isOpen(owners: Owners | null, store: string): boolean {
+  return (owners?.byStore.get(store)?.open ?? 0) > 0;
+}
+
+/** Only an open owner with an active mapping brings a tenant. Any other keeps the one it has, while it is that tenant's store. */
+function tenantFor({ directory, catalog }: Window, row: Row, store: string, open: boolean, old: Copy | undefined): string | null {
+  const had = old?.tenant ?? null;
+  if (store === EVERYONE) return open ? EVERYONE : had;
+  const account = row.scope.account.name;
+  const found = open ? lookUp(directory, catalog.source, account, store) : undefined;
+  if (found?.kind === "mapped") return found.tenant.tenantId;
+  return isStoreOf(directory, catalog.source, account, store, had) ? had : null;
+}
+
+function dropCopy(window: Window, row: Row, copies: Copies, copy: Copy, losses: Map<string, Loss>): void {
+  const { store, tenant, state } = copy;
+  if (tenant === EVERYONE) {
+    for (const [listener, { store }] of audienceOf(window, row.scope.account)) {
+      const state = stateOf(row, listener);
+      if (state !== "unsent") losses.set(listener, { store, shared: true, state });
+    }
+  } else if (tenant !== null && state !== "unsent") losses.set(tenant, { store, state });
+  copies.delete(copy);
+}
+
+/** Removes the row from a tenant that has no other way to it. Tells whether that tenant must be sent it again instead. */
+function endLoss(window: Window, row: Row, tenant: string, { store, shared, state }: Loss, isNowShared: boolean): boolean {
+  const { directory, catalog } = window;
+  const { account } = row.scope;
+  if (stateOf(row, tenant) === "unsent") {
+    // A row that has just become shared is about to be sent to this tenant again.
+    const returns = isNowShared && row.live !== null && state !== "unsent" && audienceOf(window, account).has(tenant) && tenantsIn(directory, catalog.source, account.name).active.has(tenant);
+    if (!returns) sendRemoval(window, row, tenant, { store, shared });
+    return false;
+  }
+  // A store that has left the tenant may be purged, with the line that brought the row. So it needs a line by another store.
+  if (shared || isStoreOf(directory, catalog.source, account.name, store, tenant)) return false;
+  setState(window, row, tenant, "behind");
+  return true;
+}
+
+/** What a tenant has of a joint row, by its own stores or as one of the audience. */
+export function stateOf(row: Row, tenant: string): CopyState {
+  const own = row.copies?.stateOf(tenant) ?? "unsent";
+  const shared = row.copies?.get(EVERYONE);
+  const listener = shared && row.scope.account.audience?.get(tenant);
+  if (shared === undefined || listener === undefined || shared.state === "unsent") return own;
+  if (listener.missedSince === null) return betterOf(own, shared.state);
+  return betterOf(own, (shared.since ?? 0) < listener.missedSince ? "behind" : "unsent");
+}
+
+function setState(window: Window, row: Row, tenant: string, state: CopyState): void {
+  for (const copy of row.copies?.of(tenant) ?? []) {
+    if (copy.state !== state) window.changes.owner(row, copy.store);
+    copy.state = state;
+  }
+}
+
+/** The row has new values, which no tenant has yet. */
+export function outdateCopies(window: Window, row: Row): void {
+  for (const copy of copiesOf(window, row).all()) {
+    if (copy.state === "current" || copy.sentTo !== undefined) window.changes.owner(row, copy.store);
+    if (copy.state === "current") copy.state = "behind";
+    copy.sentTo = undefined;
+  }
+}
+
+function sendToTenant(window: Window, row: Row, tenant: string, owners: Owners, occasion: Occasion): void {
+  const state = stateOf(row, tenant);
+  if (state !== "current") {
+    const evidence = evidenceOf(window, row, tenant, owners);
+    if (evidence === undefined) return;
+    send(window, row, evidence, occasion, state === "unsent");
+  }
+  setState(window, row, tenant, "current");
+}
+
+/** The tenant's open, mapped owners of the row, if it has any. */
+function evidenceOf({ directory, catalog }: Window, row: Row, tenant: string, owners: Owners): Evidence | undefined {
+  const [first, ...rest] = (row.copies?.of(tenant) ?? []).flatMap(({ store }) => {
+    const found = isOpen(owners, store) ? lookUp(directory, catalog.source, row.scope.account.name, store) : undefined;
+    return found?.kind === "mapped" && found.tenant.tenantId === tenant ? { ...found, store } : [];
+  });
+  return first && (rest.length === 0 ? first : { ...first, also: rest.map(({ store }) => store) });
+}
+
+/** False if the window filled up first. */
+function sendToAudience(window: Window, row: Row, occasion: Occasion): boolean {
+  const copy = row.copies?.get(EVERYONE);
+  if (copy === undefined || copy.state === "current") return true;
+  const { account } = row.scope;
+  const isFirst = copy.state === "unsent";
+  const from = copy.sentTo ?? 0;
+  const listeners = [...audienceOf(window, account).keys()];
+  let sentTo = from;
+  for (; sentTo < listeners.length && (sentTo === from || !window.outbox.isFull); sentTo++) {
+    const tenant = listeners[sentTo] ?? "";
+    const state = stateOf(row, tenant);
+    const evidence = state === "current" ? undefined : listenerEvidence(window, account, tenant);
+    if (evidence === undefined) continue;
+    send(window, row, evidence, occasion, state === "unsent");
+    setState(window, row, tenant, "current");
+  }
+  const isDone = sentTo === listeners.length;
+  if (isFirst) copy.since = window.registries.revision;
+  copy.state = isDone ? "current" : "behind";
+  copy.sentTo = isDone ? undefined : sentTo;
+  window.changes.owner(row, EVERYONE);
+  return isDone;
+}
+
+/** Takes the row from every tenant that has it. Its copies stay, as its owners have not changed. */
+export function withdrawCopies(window: Window, row: Row): void {
+  for (const tenant of holdersOf(row)) sendRemoval(window, row, tenant, labelOf(row, tenant));
+  for (const copy of row.copies?.all() ?? []) {
+    if (copy.state !== "unsent") window.changes.owner(row, copy.store);
+    Object.assign(copy, { state: "unsent", sentTo: undefined });
+  }
+}
+
+/** The tenants that have a joint row, in whatever version. */
+export function holdersOf(row: Row): string[] {
+  const own = [...(row.copies?.all() ?? [])].flatMap(({ tenant }) => (tenant === null || tenant === EVERYONE ? [] : tenant));
+  const listeners = row.copies?.get(EVERYONE) ? (row.scope.account.audience?.keys() ?? []) : [];
+  return [...new Set([...own, ...listeners])].filter((tenant) => stateOf(row, tenant) !== "unsent");
+}
+
+function labelOf(row: Row, tenant: string): Pick<DeliveredRow, "store" | "shared"> {
+  const [own] = row.copies?.of(tenant) ?? [];
+  return own ? { store: own.store } : { store: row.scope.account.audience?.get(tenant)?.store ?? "", shared: true };
+}
+
+/**
+ * Sends a tenant the image that it has, once more. A copy that is behind is left out, since the stored image is newer than
+ * what its tenant may see. With `through`, a row that the tenant has in several ways is sent for only one of them.
+ */
+export function resendCopy(window: Window, row: Row, tenantId: string, path: readonly Row[] | null, through?: string): void {
+  const { directory, catalog } = window;
+  if (stateOf(row, tenantId) !== "current") return;
+  const { account } = row.scope;
+  const mappings = (row.copies?.of(tenantId) ?? []).flatMap(({ store }) => {
+    const own = directory.mappingsOf(catalog.source, account.name, store).find(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased");
+    return own ? { tenant: directory.tenantOf(own), revision: own.revision, store } : [];
+  });
+  const [first, ...rest] = mappings.sort((a, b) => (a.store < b.store ? -1 : 1));
+  if (through !== undefined && through !== (first?.store ?? EVERYONE)) return;
+  const also = rest.length > 0 ? rest.map(({ store }) => store) : undefined;
+  const evidence = first ? { ...first, also } : row.copies?.get(EVERYONE) && listenerEvidence(window, account, tenantId);
+  if (evidence) send(window, row, evidence, { path: first ? null : path, position: null }, false);
+}
+
+/** The line that brought a tenant the row is being retracted. It gets a new one if it owns the row, and otherwise loses it. */
+export function reconfirmCopy(window: Window, row: Row, tenant: string, owners: Owners | null): void {
+  if (stateOf(row, tenant) === "unsent") return;
+  const { account } = row.scope;
+  const isShared = isOpen(owners, EVERYONE) && account.audience?.has(tenant);
+  const evidence = owners && (evidenceOf(window, row, tenant, owners) ?? (isShared ? listenerEvidence(window, account, tenant) : undefined));
+  if (owners && evidence) {
+    send(window, row, evidence, { path: owners.path, position: null }, false);
+    setState(window, row, tenant, "current");
+    return;
+  }
+  sendRemoval(window, row, tenant, labelOf(row, tenant));
+  setState(window, row, tenant, "unsent");
+  // The audience has one state for all of its tenants, so all are sent the row again once it can be placed.
+  const shared = row.copies?.get(EVERYONE);
+  if (shared?.state !== "current") return;
+  shared.state = "behind";
+  window.changes.owner(row, EVERYONE);
+}
+
+/** The visit to each shared row when a tenant joins the audience, or catches up. `owners` is null if the row stays. */
+export function giveToListener(window: Window, row: Row, evidence: Evidence, owners: Owners | null, joins: boolean): void {
+  const copy = row.copies?.get(EVERYONE);
+  const { tenantId } = evidence.tenant;
+  if (copy === undefined || copy.state === "unsent" || row.live === null) return;
+  if (owners === null || !isOpen(owners, EVERYONE)) {
+    // It may bring no tenant anything now. Once it may, the whole audience is sent it again.
+    Object.assign(copy, { state: "behind", sentTo: undefined });
+    window.changes.owner(row, EVERYONE);
+    return;
+  }
+  const own = row.copies?.stateOf(tenantId);
+  if (own !== "current") send(window, row, evidence, { path: owners.path, position: null }, joins && own === "unsent");
+  setState(window, row, tenantId, "current");
+}
+
+/** The visit to each shared row when a tenant leaves the audience. */
+export function takeFromListener(window: Window, row: Row, tenant: string): void {
+  if (stateOf(row, tenant) === "unsent") return;
+  if (row.copies?.stateOf(tenant) === "unsent") sendRemoval(window, row, tenant, labelOf(row, tenant));
+}

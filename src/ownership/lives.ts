@@ -1,0 +1,61 @@
+import { SETTLE } from "./visits.js";
+
+// A child belongs to one life of its parent. Say that order 7 is deleted in store A, the database logs no deletes for its
+// items, and order 7 is then created in store B. If the items followed the key, B's tenant would get A's items. So when a
+// key is used again, a *former* row is made to stand for the deleted one. It has the old link and no key of its own to be
+// found by, and the children and claims that are older than the delete are handed to it.
+
+/** Call it before the row takes the new event's version and link. `ended` is when the last row with its key did. */
+export function startLife(window: Window, row: Row, ended: Stamp): void {
+  const former = window.visits.mayHaveChildren(row) ? formerRowFor(window, row) : undefined;
+  row.remember({ bornAfter: ended });
+  // Until the visit gets to an older child, `trace` finds it detached, so it stays where it is.
+  if (former !== undefined) window.visits.children(row, { kind: "part_lives", former: former.id });
+  if (!row.tallies?.size && !(former !== undefined && tableOf(window.rules, row.table)?.isClaimed)) return;
+  // No claim is counted in the new life until its row has been seen to be newer than the delete.
+  for (const store of row.tallies?.keys() ?? []) window.changes.owner(row, store);
+  row.tallies = null;
+  window.visits.claimants(row, former);
+}
+
+/** What a row that is about to be deleted must keep, so that its own next life, or its parent's, can be told from this one. */
+export function deletedAs({ rules, counts }: Window, row: Row, transaction?: () => string | undefined): Deleted {
+  // An event in quarantine may prove to be a child's, once its table is configured.
+  const hasChildren = rules.parents.has(row.table) || counts.quarantined > 0;
+  if (!hasChildren && row.link.kind !== "claimed") return DELETED;
+  const lastUpsert = hasChildren && row.link.kind === "parent" ? stampOf(lastUpsertOf(row)) : undefined;
+  return { state: "deleted", transaction: transaction?.(), lastUpsert };
+}
+
+function formerRowFor(window: Window, row: Row): Row {
+  const id = window.catalog.newId();
+  // Its hash is not its key's, so that look-ups of the key do not slow down with each life.
+  const former = new Row(id, row.scope, row.key, hashText(`life ${id}`), false);
+  const { link, filtered, move, store, tenant, exposure, latest } = row;
+  Object.assign(former, stampOf(row), { link, filtered, move, store, tenant, exposure, latest });
+  former.content = { state: "former", lastUpsert: stampOf(lastUpsertOf(row)) };
+  former.remember({ bornAfter: row.past?.bornAfter, deleted: row.past?.deleted });
+  former.setParent(row.parent);
+  window.rows.add(former);
+  window.changes.row(former);
+  return former;
+}
+
+/** The visit to each child of a key that has been used again. */
+export function partLives(window: Window, child: Row, former: Row | undefined): void {
+  if (former !== undefined && child.parent !== null && namesEarlierLife(child, child.parent)) {
+    child.setParent(former);
+    window.changes.row(child);
+  }
+  if (child.link.kind !== "parent") return;
+  settle(window, child);
+  window.visits.children(child, SETTLE);
+}
+
+/** The visit to each row that claims `target`, if some of those claims may mean the row `other`. */
+export function partClaims(window: Window, claimant: Row, target: Row, other: Row | undefined): void {
+  if (other !== undefined && (target.content.state === "former" || namesEarlierLife(claimant, target))) {
+    setClaims(window, claimant, claimant.claims.map((claim) => (claim.target === target ? other : claim.target)), null);
+  }
+  settle(window, claimant);
+}

@@ -1,0 +1,67 @@
+import { hashKey } from "../values/key-value.js";
+
+/** The rows that have been read from the state, or made since. Each comes with its ancestors and the rows that it claims. */
+export class RowCache {
+  /** Roughly the text that was read. */
+  bytes = 0;
+  readonly #byId = new Map<number, Row>();
+  readonly #byHash = new Map<number, Row>();
+
+  constructor(
+    readonly catalog: SourceCatalog,
+    private readonly directory: Directory,
+  ) {}
+
+  get size(): number {
+    return this.#byId.size;
+  }
+
+  get(id: number | null | undefined): Row | undefined {
+    return this.#byId.get(id ?? 0);
+  }
+
+  add(row: Row): void {
+    row.sameHash = this.#byHash.get(row.hash);
+    this.#byHash.set(row.hash, row);
+    this.#byId.set(row.id, row);
+  }
+
+  /** `comparisons` default to those that the table's own events have shown. */
+  find(
+    scope: Scope,
+    key: string,
+    keyHash: number = hashKey(key),
+    comparisons: readonly Comparison[] = scope.facts.keyComparisons,
+  ): Row | undefined {
+    const formerHash = this.formerHashOf(key, keyHash);
+    const row = this.#newest(scope, key, keyHash, comparisons);
+    return row === undefined && formerHash !== keyHash ? this.#newest(scope, key, formerHash, comparisons) : row;
+  }
+
+  /** Format 1 hashed a key as it was spelt. Its migration changed that for every key but the erased, which it cannot read. */
+  formerHashOf(key: string, keyHash: number): number {
+    return this.directory.hasErased ? hashText(key) : keyHash;
+  }
+
+  #newest(scope: Scope, key: string, keyHash: number, comparisons: readonly Comparison[]): Row | undefined {
+    let newest: Row | undefined;
+    for (let row = this.#byHash.get(hashIn(scope, keyHash)); row !== undefined; row = row.sameHash) {
+      if (row.arrival >= (newest?.arrival ?? 0) && answersTo(row, scope, key, comparisons)) newest = row;
+    }
+    return newest;
+  }
+
+  /** Other rows that have this one's key in another spelling, from before its type was known. */
+  twinsOf(row: Row): Row[] {
+    const twins: Row[] = [];
+    const { scope, key } = row;
+    for (let other = this.#byHash.get(row.hash); other !== undefined; other = other.sameHash) {
+      if (other !== row && answersTo(other, scope, key, scope.facts.keyComparisons)) twins.push(other);
+    }
+    return twins;
+  }
+}
+
+function answersTo(row: Row, scope: Scope, key: string, comparisons: readonly Comparison[]): boolean {
+  return row.scope === scope && hasKey(row, key, comparisons) && row.content.state !== "former";
+}

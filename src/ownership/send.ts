@@ -1,0 +1,35 @@
+// The two things that a tenant is ever told of a row.
+
+/** Through which of its stores a tenant owns a row. */
+export interface Evidence extends Pick<DeliveredRow, "store" | "also" | "shared"> {
+  readonly tenant: MappedTenant;
+  readonly revision: number;
+}
+
+export interface Occasion {
+  /** The parents that lead to the row's anchor. Null if the row cannot be placed now, and the tenant is only sent it again. */
+  readonly path: readonly Row[] | null;
+  /** That of the row's own event, if there is one. */
+  readonly position: string | null;
+}
+
+const NO_PATH: readonly never[] = [];
+
+/** `isNew` says that the tenant does not have the row yet. */
+export function send(window: Window, row: Row, to: Evidence, { path, position }: Occasion, isNew: boolean): void {
+  const { live, table, key } = row;
+  if (live === null) return;
+  const { tenant, store, also, shared, revision } = to;
+  const grounds = path === null ? undefined : groundsOf(window, row, path, shared ? EVERYONE : store, tenant.tenantId);
+  // biome-ignore format: one field a line would hide that this only gathers them
+  window.outbox.upsert(tenant, {
+    account: row.scope.account.name, table, key, image: live.image, shape: live.shape, position, isNew,
+    store, also, shared, revision, path: path ?? NO_PATH, grounds, after: window.catalog.progress.lastRetraction,
+  });
+}
+
+/** A key-only removal. It needs no mapping, as it only takes back what the tenant was given. An erased tenant gets none. */
+export function sendRemoval(window: Window, row: Row, tenantId: string, from: Pick<DeliveredRow, "store" | "shared">): void {
+  const tenant = window.registries.tenants.get(tenantId);
+  if (tenant !== undefined) window.outbox.remove(tenant, { account: row.scope.account.name, table: row.table, key: row.key, ...from });
+}

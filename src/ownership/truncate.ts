@@ -1,0 +1,17 @@
+/** The visit to each row of a table that has been truncated. */
+export function truncateRow(window: Window, row: Row): void {
+  const { floor } = row.scope;
+  if (floor === null || !(row.exists || row.content.state === "cascaded") || !isTruncated(row, row.scope)) return;
+  catchUp(window, row, floor.arrival);
+  forgetCascade(window, row);
+  buryTruncated(window, row);
+}
+
+/** Deletes a row whose newest event is older than its table's truncate. It keeps that event's version. */
+export function buryTruncated(window: Window, row: Row): void {
+  const { floor } = row.scope;
+  if (floor === null) return;
+  disproveValues(window, row, floor);
+  bury(window, row, floor, { ...deletedAs(window, row, () => floor.transaction), at: stampOf(floor) });
+  settle(window, row);
+}

@@ -1,0 +1,115 @@
+import { setAside } from "../rows/content.js";
+import type { Rejected } from "../decode/event.js";
+import { cascade, catchUp } from "../ownership/cascade.js";
+import { type HeldEvent, outcomeOf } from "../ownership/held-event.js";
+import { causeOfDoubt, countEvents, endHolding, removeUnfolded, setCause, unsettle } from "../ownership/holding.js";
+import { forgetCascade, leaveKey } from "../ownership/key-change.js";
+import { findStore } from "../ownership/resolve.js";
+import { erasedKey, type Row } from "../ownership/row.js";
+import { bury, leave, settle, withdraw } from "../ownership/settle.js";
+import type { Effect } from "../model/task.js";
+import { SETTLE, type Window } from "../ownership/window.js";
+import { isOlder, isTruncated } from "../rows/order.js";
+import { differingColumns, knownValues } from "../rows/toast.js";
+import { sameStore } from "../values/key-value.js";
+import { decodeHeld } from "./intake.js";
+
+// A discard drops an event's values, but not what it said of its row's owners.
+
+/** The visit to each row that a replay or a discard has left unsettled, once that has ended. */
+export function retryRow(window: Window, row: Row): void {
+  if (row.doubts?.unsettled) {
+    row.doubt({ unsettled: undefined });
+    window.changes.row(row);
+    window.visits.children(row, SETTLE);
+    if (row.inDoubt) setCause(window, row, row.held && causeOfDoubt(window.catalog, row));
+    catchUp(window, row);
+  }
+  settle(window, row);
+}
+
+export function discardEvent(window: Window, event: HeldEvent): void {
+  window.changes.hasUncommittedLinks = true;
+  const row = window.rows.get(event.rowId ?? 0);
+  if (event.causeId !== null) {
+    const outdated = row?.doubts?.outdated;
+    if (row !== undefined) followDiscarded(window, row, event);
+    removeUnfolded(window, event);
+    // An older event may still come, and show that this one moved the row.
+    if (outdated?.arrival === event.arrival) row?.doubt({ outdated: { ...outdated, causeId: undefined } });
+    window.counts.discarded++;
+    return;
+  }
+  if (!row?.held) return;
+  const { held } = row;
+  unsettle(window, row);
+  if (event.arrival !== row.arrival) {
+    const outcome = outcomeOf(event.why);
+    held[outcome]--;
+    window.counts[outcome]--;
+    window.counts.discarded++;
+    countEvents(window, row.cause, -1);
+    window.changes.removedHeld.push(event.id);
+    return;
+  }
+  // The row keeps the link of this, its newest event. So no older event may be routed.
+  const changed = "image" in held.before && held.before.image !== null ? differingColumns(held.before.image, held.image) : [];
+  endHolding(window, row, "discarded", changed);
+  row.remember({ valuesLost: true });
+  const found = trace(row);
+  const isHome = found.kind === "store" && sameStore(found.store, row.store) && row.tenant !== null;
+  if (row.live !== null && (isHome || !held.moved)) return;
+  // The values that it had before are not its new owners'. They only fill a later event, and not where this one changed them.
+  withdraw(window, row);
+  const known = knownValues(row);
+  setAside(row, known && withoutColumns(known, changed));
+}
+
+/** If its row's newest event is unfolded, and deletes it or takes it elsewhere, the row leaves its tenants. */
+function followDiscarded(window: Window, row: Row, held: HeldEvent): void {
+  const { arrival, why, commitTime } = held;
+  const { invalid, outdated } = row.doubts ?? {};
+  const regressed = why.reason === "position_regressed";
+  if (!(regressed ? (commitTime ?? Infinity) > (row.latest ?? -Infinity) : (invalid ?? outdated)?.arrival === arrival))
+    return;
+  const at = outdated ?? { rank: null, time: commitTime, arrival };
+  row.doubt({ outdated: at });
+  window.changes.row(row);
+  const event = decodeHeld(window, held);
+  if (event.kind === "rejected" && why.reason === "invalid_message") dropFormerKey(window, row, event, held);
+  if (row.isUnseen) return;
+  const place = "place" in event ? event.place : undefined;
+  keepClaimsOf(window, row, place, at);
+  // An event that may be a redelivery may name the store that the row has left, so the row is given none.
+  const isOrdered = window.rules.trustsArrival || commitTime !== null || (invalid?.rank ?? null) !== null;
+  const follows = isOrdered && why.reason !== "unknown_order";
+  if (event.kind === "upsert" && row.isMovedTo(event.place)) leave(window, row, follows ? ownerIn(event.place) : null, at);
+  else if (!regressed && invalid?.to) leave(window, row, follows ? invalid.to.store : null, at);
+  else if (event.kind === "rejected" && event.op === "d") giveUp(window, row, at);
+}
+
+/** Ends the claims that an event which will never be applied no longer makes. Those that it adds wait for the row's next. */
+function keepClaimsOf(window: Window, row: Row, place: EventPlace | undefined, at: Version): void {
+  const isMade = (target: Row): boolean =>
+    place?.claims.some(({ table, key }) => table === target.table && hasKey(target, key, target.scope.facts.keyComparisons)) ?? false;
+  setClaims(window, row, row.claims.map(({ target }) => target).filter(isMade), at);
+}
+
+/** The source no longer has the key that a discarded update replaced, unless that has had a later event. */
+function dropFormerKey(window: Window, { scope }: Row, event: Rejected, { arrival }: HeldEvent): void {
+  const former = event.formerKey ? window.rows.find(scope, event.formerKey) : undefined;
+  const { rank = null, time = null } = event.version ?? {};
+  if (former === undefined || former.isUnseen || !isOlder(former, { rank, time, arrival }, scope)) return;
+  leaveKey(window, former, { rank, time, arrival });
+}
+
+/** Discards an erased store's event, and the keys that its row knows from that alone. */
+export function discardErased(window: Window, held: HeldEvent, store: string | null): void {
+  discardEvent(window, held);
+  const row = window.rows.get(held.rowId ?? 0);
+  const outdated = row?.doubts?.outdated;
+  if (row === undefined || outdated?.arrival !== held.arrival) return;
+  const link: Link = store === null ? NO_LINK : { kind: "store", store };
+  row.doubt({ outdated: { ...outdated, place: outdated.place && { link, filtered: false, parent: null } } });
+  if (row.isUnseen) eraseKey(row);
+}

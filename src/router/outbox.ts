@@ -1,0 +1,50 @@
+/** Gathers a window's deliveries into a batch for each tenant. */
+export class BatchOutbox implements Outbox {
+  /** The lines so far, before compression. */
+  bytes = 0;
+  readonly retractions: (readonly [tenantId: string, Retraction])[] = [];
+  readonly #batches = new Map<string, Batch>();
+
+  constructor(
+    private readonly source: string,
+    private readonly maxBytes: number,
+  ) {}
+
+  get isFull(): boolean {
+    return this.bytes >= this.maxBytes;
+  }
+
+  upsert(tenant: MappedTenant, row: Delivery): void {
+    const batch = this.#batchOf(tenant);
+    const { size } = batch;
+    batch.upsert(row);
+    this.bytes += batch.size - size;
+  }
+
+  remove(tenant: MappedTenant, row: DeliveredRow): void {
+    const batch = this.#batchOf(tenant);
+    const { size } = batch;
+    batch.remove(row);
+    this.bytes += batch.size - size;
+  }
+
+  retract({ tenantId }: MappedTenant, retraction: Retraction): void {
+    this.retractions.push([tenantId, retraction]);
+    this.bytes += RETRACTION_BYTES + (retraction.key?.length ?? 0);
+  }
+
+  seal(): Promise<SealedBatch[]> {
+    return Promise.all([...this.#batches.values()].map((batch) => batch.seal()));
+  }
+
+  #batchOf(tenant: MappedTenant): Batch {
+    let batch = this.#batches.get(tenant.tenantId);
+    if (batch === undefined) {
+      batch = new Batch(tenant, this.source);
+      this.#batches.set(tenant.tenantId, batch);
+    }
+    return batch;
+  }
+}
+
+const RETRACTION_BYTES = 200;

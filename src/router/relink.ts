@@ -1,0 +1,125 @@
+import { forget } from "../rows/content.js";
+import { downstreamOf } from "../ownership/rules.js";
+
+// A change of rules needs no snapshot, since the state has every row's image. It goes over the tables that have changed, and
+// all whose owners depend on theirs, in three steps. Each takes the tables in order, those that give owners first.
+//
+//   relink     reads each row's link and claims from its image, and puts the row in doubt. Nothing is delivered.
+//   resettle   ends the doubt, and settles the row. By then all that it depends on has been settled under the new rules.
+//   forget     withdraws the rows of the tables that have left.
+//
+// No input is read until all three are done, and a row in doubt is sent to nobody. So nothing is delivered under a mixture.
+
+export function tasksOfChange(window: Window, { links, claims, removed, purges }: RulesChange): Task[] {
+  const { catalog, rules } = window;
+  const byTable = groupBy(catalog.scopes.values(), ({ table }) => table);
+  const scans = (tables: readonly string[]): (ScopeScan & { table: string })[] =>
+    tables.flatMap((table) => (byTable.get(table) ?? []).map(({ id }) => ({ table, scope: id, after: [0, 0] as [number, number] })));
+  const affected = downstreamOf(rules, [...links, ...claims]);
+  for (const scope of affected.flatMap((table) => byTable.get(table) ?? [])) followIgnoreCase(window, scope);
+  if (purges) for (const scope of removed.flatMap((table) => byTable.get(table) ?? [])) retractTable(window, scope);
+  const readsOf = (table: string): "links" | "claims" | "nothing" =>
+    links.includes(table) ? "links" : claims.includes(table) ? "claims" : "nothing";
+  return [
+    ...scans(affected).map(({ table, ...scan }): Task => ({ kind: "relink", reads: readsOf(table), ...scan })),
+    ...scans(affected).map(({ table, ...scan }): Task => ({ kind: "resettle", purges, ...scan })),
+    ...scans(removed).map(({ table, ...scan }): Task => ({ kind: "forget", ...scan })),
+  ];
+}
+
+/** A table's comparisons come from its events, and would otherwise follow `ignore_case` only with the next. */
+function followIgnoreCase({ catalog, rules }: Window, scope: Scope): void {
+  const table = tableOf(rules, scope.table);
+  if (table === undefined || table.ignoreCase === scope.facts.keyComparisons.includes("caseless")) return;
+  catalog.learn(scope, { keyComparisons: keyTypesOf(table, null).key });
+}
+
+/** This reaches the lines of deleted rows too, which no row remembers. */
+function retractTable(window: Window, { account, table }: Scope): void {
+  const { directory, registries, catalog } = window;
+  const mappings = [directory, registries.replaced].flatMap((one) => one.mappingsIn(catalog.source, account.name));
+  retract(window, new Set(mappings.map(({ tenant_id }) => tenant_id)), { ended: "rule", account: account.name, table });
+}
+
+export interface Reread {
+  readonly place: EventPlace;
+  readonly types: KeyTypes;
+}
+
+const shapes = new Map<string, Shape>();
+const MAX_SHAPES = 1000;
+
+/** What the rules in force make of a row's newest values. Undefined if it has none. */
+export function reread(view: View, row: Row): Reread | undefined {
+  const table = tableOf(view.rules, row.table);
+  const values = row.content.state === "cascaded" ? row.content.values : (row.held ?? row.live);
+  const image = values && knownValues(row);
+  if (table === undefined || values === null || image === null) return undefined;
+  if (shapes.size === MAX_SHAPES) shapes.clear();
+  if (values.shape !== null && !shapes.has(values.shape)) shapes.set(values.shape, JSON.parse(values.shape));
+  const shape = shapes.get(values.shape ?? "") ?? null;
+  const types = keyTypesOf(table, shape);
+  return { place: asMapped(view, row.scope.account.name, placeOf({ row: parseImage(image), table, shape, types })), types };
+}
+
+/** The rows that `read` names must have been fetched. `hasNewLinks` says that the table's rows get their owners in another way. */
+export function relink(window: Window, row: Row, read: Reread | undefined, hasNewLinks: boolean): void {
+  let changed = false;
+  if (read !== undefined) changed = setPlace(window, row, placeToSet(row, read.place, hasNewLinks), read.types, null);
+  else if (hasNewLinks) {
+    // With no image to read, a deleted row keeps its last owner. It lets go of its parent, which may now be its own child.
+    const keepsRule = row.link.kind === "shared" || (row.link.kind === "claimed" && tableOf(window.rules, row.table)?.isClaimed);
+    const store = row.ownStore ?? row.store;
+    setLink(window, row, keepsRule ? row.link : store === null ? NO_LINK : { kind: "store", store }, row.filtered, null, null);
+  }
+  changed ||= row.link.kind === "parent" && row.parent?.doubts?.relinked === "changed";
+  // A row may be met twice, if the scan is resumed.
+  row.doubt({ relinked: changed ? "changed" : (row.doubts?.relinked ?? "same") });
+  window.changes.row(row);
+  recount(window, row, null);
+}
+
+function placeToSet(row: Row, place: EventPlace, hasNewLinks: boolean): EventPlace {
+  const { link, parent } = place;
+  // The row's link is from a discarded event, and newer than its image. Or the image has a placeholder where the link is.
+  const keepsLink = row.past?.valuesLost || link === UNCHANGED || (link === BY_PARENT && parent === UNCHANGED);
+  const isUndecided = link !== UNCHANGED && link.kind === "unknown";
+  if (keepsLink && !hasNewLinks && !isUndecided) return { ...place, link: row.link, parent: UNCHANGED };
+  if (link === UNCHANGED || parent === UNCHANGED) return { ...place, link: link === UNCHANGED || link === BY_PARENT ? NO_LINK : link, parent: null };
+  // Looking the key up again would take an orphan from the earlier row that had that key to the present one.
+  const keepsParent = row.hasParent(parent) && row.parent?.isUnseen === false && row.detachment !== "other_spelling";
+  return keepsParent ? { ...place, parent: UNCHANGED } : place;
+}
+
+export function resettle(window: Window, row: Row, purges: boolean): void {
+  const relinked = row.doubts?.relinked;
+  if (relinked === undefined) return;
+  const before = tenantsOf(row);
+  const wasJoint = row.copies !== null;
+  row.doubt({ relinked: undefined });
+  window.changes.row(row);
+  // A row that cannot be placed usually stays where it is. This one was put there by a rule that no longer holds.
+  if (relinked === "changed") {
+    const result = row.inDoubt ? undefined : locate(window, row);
+    const keepsStore = result?.kind === "unmapped" && sameStore(result.store, row.store);
+    if (result === undefined || !(isPlacement(result) || keepsStore)) setSoleOwner(window, row, null, null);
+  }
+  settle(window, row);
+  // A sole row whose link is as it was can only have followed a mapping, which has its own choice of what to keep.
+  if (!purges || (relinked === "same" && !wasJoint) || before.length === 0) return;
+  const after = new Set(tenantsOf(row));
+  const { scope, table, key } = row;
+  retract(window, before.filter((tenant) => !after.has(tenant)), { ended: "rule", account: scope.account.name, table, key });
+}
+
+/** Leaves nothing of a row but a digest of its key. Its folded events count as discarded. */
+export function forgetRow(window: Window, row: Row): void {
+  endHolding(window, row, "discarded");
+  setSoleOwner(window, row, null, null);
+  setClaims(window, row, [], null);
+  setLink(window, row, NO_LINK, false, null, null);
+  forget(row);
+  Object.assign(row, { cause: null, exposure: null });
+  eraseKey(row);
+  window.changes.row(row);
+}

@@ -1,0 +1,24 @@
+import type { Decoded, Place } from "../decode/event.js";
+import { parentTableOf, type Window } from "../ownership/window.js";
+import { isAtHome } from "./homes.js";
+
+/**
+ * The store of a message that cannot be applied, as its own table's rules give it. Null if they do not: an erasure drops
+ * events for good, and a column of another table's store, in a table that nobody has described, may hold anything.
+ * The message's row and parent must have been fetched.
+ */
+export function storeOfMessage(view: View, event: Decoded): string | null {
+  if (event.kind === "ignored" || event.kind === "truncate" || event.account === null || !event.types) return null;
+  const { catalog, rows } = view;
+  const scope = catalog.scope(event.account, event.table ?? "");
+  if (!isAtHome(view, scope, event)) return null;
+  const place = event.kind === "delete" ? undefined : event.place;
+  const own = place && storeIn(place);
+  if (own) return own;
+  const row = event.key ? rows.find(scope, event.key) : undefined;
+  if (row !== undefined && row.store !== null && !(place && row.isMovedTo(place))) return row.store;
+  const named = place?.link === BY_PARENT && place.parent !== UNCHANGED ? place.parent : null;
+  const parentScope = named && catalog.findScope(event.account, named.table);
+  const parent = named && parentScope && rows.find(parentScope, named.key);
+  return parent?.standing === "known" ? parent.store : null;
+}

@@ -1,0 +1,54 @@
+import { compare, isOlder } from "./order.js";
+
+// A key can name one row, and later another. These tell which of the two a child or a claim means.
+
+/** The last event that said which rows this one names. A delete says nothing of that. */
+export function lastUpsertOf(row: RowContent): Stamp {
+  return ("lastUpsert" in row.content && row.content.lastUpsert) || row.past?.beforeCascade || row;
+}
+
+/** Whether `row` names an earlier row that had the key of `named`. */
+export function namesEarlierLife(row: RowContent, named: RowContent): boolean {
+  const bornAfter = named.past?.bornAfter;
+  return bornAfter !== undefined && isOlder(lastUpsertOf(row), bornAfter, row.scope);
+}
+
+/** A number that changes each time that the key is used again. */
+export function lifeOf(row: RowContent): number {
+  return row.past?.bornAfter?.arrival ?? 0;
+}
+
+/**
+ * Why the row that has a child's parent key may not be its parent. MySQL and SQL Server disregard case by default. So if
+ * "abc" is deleted and "ABC" is created, a new child may spell its parent "abc", and the database lets it.
+ */
+export function detachmentOf(child: RowContent, parent: RowContent): "key_used_again" | "other_spelling" | undefined {
+  if (parent.past !== null && namesEarlierLife(child, parent)) return "key_used_again";
+  const { content, scope } = parent;
+  if (content.state !== "deleted" && content.state !== "cascaded") return undefined;
+  const written = lastUpsertOf(child);
+  if (!/^[ms]/.test(written.rank ?? "") || scope.facts.keyComparisons.includes("caseless")) return undefined;
+  const deleted = (content.state === "deleted" && content.at) || parent;
+  return compare(written, deleted, scope) > 0 && hasText(parent.key) ? "other_spelling" : undefined;
+}
+
+/**
+ * If an upsert is of another row than the last one with its key, when that one ended.
+ * - A delete and a create in one transaction are one row. PostgreSQL logs a change of partition so.
+ * - A create of a row that exists shows a delete that was never logged, as MySQL's cascades are not.
+ */
+export function endOfLife(
+  row: RowContent,
+  stamp: Stamp,
+  isCreate: boolean,
+  transaction: () => string | undefined,
+): Stamp | undefined {
+  const { content, scope } = row;
+  if (content.state === "unseen") return undefined;
+  if (row.exists) return isCreate && compare(stamp, row, scope) > 0 ? stamp : undefined;
+  const ended = (content.state === "deleted" && content.at) || stampOf(row);
+  if (!isOlder(ended, stamp, scope)) return undefined;
+  const deletedIn = content.state === "deleted" ? content.transaction : undefined;
+  const isOneTransaction = deletedIn === undefined ? stamp.rank !== null && stamp.rank === ended.rank : deletedIn === transaction();
+  return isOneTransaction ? undefined : ended;
+}

@@ -1,0 +1,50 @@
+/** All that one window commits, as plain values. It refers to no row, so nothing that a router does later can change it. */
+export interface WriteSet {
+  readonly sourceId: number;
+  readonly now: number;
+  /** The rows, the held events and the catalog. */
+  readonly writes: readonly Write[];
+  readonly inboxIds: readonly number[];
+  readonly progress: string;
+  /** Set once the agenda is empty: the last intent that has been carried out. */
+  readonly doneThrough: number | undefined;
+  readonly batches: readonly SealedBatch[];
+  /** A child of an erased store may be parked until its parent tells whose it is. Its bytes must then go too. */
+  readonly overwritesDeleted: boolean;
+}
+
+export interface Outputs extends Pick<WriteSet, "inboxIds" | "batches"> {
+  readonly retractions: readonly (readonly [tenantId: string, Retraction])[];
+}
+
+/** Ends a window. */
+export function writeSetOf({ catalog, changes, directory, now }: Window, { inboxIds, batches, retractions }: Outputs): WriteSet {
+  const { progress, sourceId } = catalog;
+  // The catalog comes last, as encoding the rows may add names to it.
+  const writes = [...rowWrites(changes.rows, catalog), ...heldWrites(changes), ...retractionWrites(catalog, retractions), ...catalogWrites(catalog)];
+  const doneThrough = progress.agenda.length === 0 ? progress.lastIntent : undefined;
+  return { sourceId, now, writes, inboxIds, progress: JSON.stringify(progress), doneThrough, batches, overwritesDeleted: directory.hasErased };
+}
+
+/**
+ * The one durable step of a window: rows, held events, batches, counts and cursor together. Only then is any message
+ * acknowledged. False, with nothing written, if the turn has moved.
+ */
+export function commit(state: State, set: WriteSet, turn: number): Promise<boolean> {
+  const { sourceId } = set;
+  return state.transaction(async (sql) => {
+    // A router that froze inside a statement must lose its locks too.
+    if (sql.dialect === "postgres") await sql.run("set local statement_timeout = '20s'");
+    else if (set.overwritesDeleted) await sql.all("pragma secure_delete = on");
+    if (!(await raiseTurn(sql, sourceId, turn))) return false;
+    for (const write of set.writes) {
+      if ("statement" in write) await sql.run(write.statement, write.parameters);
+      else if (write.rows.length > 0) await sql.insert(write.table, write.rows, write.onConflict);
+    }
+    await removeFromInbox(sql, set.inboxIds);
+    if (set.doneThrough !== undefined) await finishIntents(sql, sourceId, set.doneThrough);
+    await saveProgress(sql, sourceId, set.progress);
+    await addBatches(sql, set.batches, set.now);
+    return true;
+  });
+}
