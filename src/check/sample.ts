@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { UsageError } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import type { Lake } from "../lake/lake.js";
 import type { Message, Transport } from "../model/message.js";
 import { type Control, requireSource } from "../operations/control.js";
 import { listHeld } from "../operations/held.js";
@@ -121,19 +120,6 @@ function attributesFor(config: Config, source: string, { account }: SampleOption
   };
 }
 
-const nothing = async (): Promise<undefined> => undefined;
-
-const NO_LAKE: Lake = {
-  put: nothing,
-  putFile: nothing,
-  get: nothing,
-  async *list(): AsyncIterable<never> {},
-  remove: nothing,
-  removeUnfinished: nothing,
-  locate: (path: string): string => path,
-  close: nothing,
-};
-
 async function route({ config, state, actor: owner }: Control, name: string, sample: Source): Promise<void> {
   await applySetup(state, config);
   await takeSource(state, name, owner);
@@ -141,7 +127,7 @@ async function route({ config, state, actor: owner }: Control, name: string, sam
   if (record === undefined) throw new TypeError(`source ${name} was not set up`);
   const limits = { ...WINDOW_LIMITS, events: config.window.events, intervalMs: Number.POSITIVE_INFINITY };
   const { signal } = new AbortController();
-  const options = { state, lake: NO_LAKE, config, limits, owner, once: true, signal, now: Date.now };
+  const options = { state, config, limits, owner, once: true, signal, now: Date.now };
   const router = await Router.open(options, record, sample);
   for (let idle = false; !idle; ) idle = await router.routeWindow();
 }

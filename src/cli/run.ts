@@ -64,6 +64,11 @@ async function run(flags: RunFlags, command: Command): Promise<void> {
     ...status.unfinished.flatMap(({ kind, tenant_id, error }) =>
       error === null ? [] : `The ${kind} of ${tenant_id} has failed, and the next run resumes it. ${error}`,
     ),
+    ...status.tenants.flatMap(({ tenant_id, lake_error }) =>
+      lake_error === null
+        ? []
+        : `Batches of ${tenant_id} are not in the lake, and the next run writes them. ${lake_error}`,
+    ),
     ...partlyErased.map((id) => `${id} was only partly erased. "tenant-cdc tenants erase ${id}" shows what is left.`),
   ];
   process.stderr.write(`${[summaryOf(status), ...lines, ...failures].map(printable).join("\n")}\n`);

@@ -48,6 +48,10 @@ async function printStatus(status: Status): Promise<void> {
   ]);
   if (tenants.length === 0) await print('No tenants. Add some with "tenant-cdc tenants import FILE".');
   for (const { tenant_id, error } of tenants) if (error !== null) await print(printable(`  ${tenant_id}: ${error}`));
+  for (const { tenant_id, lake_error } of tenants) {
+    if (lake_error !== null)
+      await print(printable(`  ${tenant_id}: its batches are not reaching the lake. ${lake_error}`));
+  }
   if (tenants.some(({ failed_rows }) => failed_rows > 0))
     await print('  "tenant-cdc batches list" shows why rows failed.');
   if (unfinished.length > 0) await print("\nNot finished yet:");

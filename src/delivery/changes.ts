@@ -1,12 +1,20 @@
 import { FatalError } from "../base/errors.js";
 import type { Lake } from "../lake/lake.js";
+import { type BatchLines, LineReader, type RawChange } from "../lake/lines.js";
 import { type LakePath, rawPath } from "../lake/paths.js";
-import { decompress, type RawChange, RawReader } from "../lake/raw.js";
+import { type BatchBody, decompress, splitBatches } from "../lake/raw.js";
 import type { RowName } from "../model/change.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
-import type { BatchRecord } from "../state/batches.js";
+import { type BatchRecord, readBatches, readBodies } from "../state/batches.js";
+import type { Sql } from "../state/sql.js";
 
 const READ_AHEAD = 8;
+
+/** A batch is in the state until it has been written to the lake. */
+export interface BatchStores {
+  readonly state: Sql;
+  readonly lake: Lake;
+}
 
 /** A batch cannot be loaded from its raw object. The images in the state still hold all that it did. */
 export class UnreadableBatch extends FatalError {
@@ -27,43 +35,96 @@ export function nameOf({ source, account, table, key }: RowName): string {
 
 /** Reads the changes of a tenant's batches, in order. */
 export async function forEachChange(
-  lake: Lake,
+  stores: BatchStores,
   tenant: MappedTenant,
   batches: readonly BatchRecord[],
   take: (change: RawChange) => void,
 ): Promise<void> {
-  const reader = new RawReader(tenant);
+  const reader = new LineReader();
+  const finder = new BatchFinder(stores, tenant);
   for (let at = 0; at < batches.length; at += READ_AHEAD) {
-    const reading = batches.slice(at, at + READ_AHEAD).map((batch) => readObject(lake, tenant, batch));
-    for (const { id, path, text } of await Promise.all(reading)) {
-      if (text === undefined || !reader.read(text, id, take))
-        throw new UnreadableBatch(lake, tenant, path, "is damaged");
+    for (const { lines, damaged } of await finder.find(batches.slice(at, at + READ_AHEAD))) {
+      if (lines === undefined || !reader.read(lines, take)) throw damaged();
     }
   }
 }
 
-/** The text is undefined if the object is damaged. */
-async function readObject(
-  lake: Lake,
-  tenant: MappedTenant,
-  { id, former }: BatchRecord,
-): Promise<{ id: string; path: LakePath; text: string | undefined }> {
-  for (const owner of former ? [former, tenant] : [tenant]) {
-    const path = rawPath(owner, id);
-    const object = await lake.get(path);
-    if (object !== undefined) return { id, path, text: await decompress(object) };
+interface Found {
+  /** Undefined if the batch is damaged. */
+  readonly lines: BatchLines | undefined;
+  /** Makes the error that says where the damage is. */
+  readonly damaged: () => Error;
+}
+
+interface RawObject {
+  readonly path: LakePath;
+  readonly batches: ReadonlyMap<string, BatchLines>;
+}
+
+/** Finds one tenant's batches, in the state or else in the lake. */
+class BatchFinder {
+  /** The object that was read last for each source, since the source's next batch is most likely in it too. */
+  readonly #last = new Map<string, { readonly name: string; readonly reading: Promise<RawObject> }>();
+
+  constructor(
+    private readonly stores: BatchStores,
+    private readonly tenant: MappedTenant,
+  ) {}
+
+  async find(batches: readonly BatchRecord[]): Promise<Found[]> {
+    const bodies = await readBodies(this.stores.state, this.tenant.tenantId, batches);
+    return Promise.all(
+      batches.map((batch) => {
+        const body = bodies.get(batch.sequence);
+        return body === undefined ? this.#inLake(batch) : this.#inState(batch, body);
+      }),
+    );
   }
-  throw new UnreadableBatch(lake, tenant, rawPath(tenant, id), "is not in the lake");
+
+  async #inState({ id, source }: BatchRecord, { shapes, lines }: BatchBody): Promise<Found> {
+    const text = await decompress(lines);
+    const cure = `Run "tenant-cdc rebuild ${this.tenant.tenantId}", which does not need it.`;
+    return {
+      lines: text === undefined ? undefined : { source, shapes: JSON.parse(shapes), text },
+      damaged: () => new FatalError(`Batch ${id} is damaged in the state. ${cure}`),
+    };
+  }
+
+  async #inLake(batch: BatchRecord): Promise<Found> {
+    const { state, lake } = this.stores;
+    const { tenant_id, sequence, source, id } = batch;
+    // The batch may have left the state only since its record was read.
+    const [current] = batch.object === null ? await readBatches(state, tenant_id, sequence - 1, 1) : [batch];
+    const name = current?.id === id ? current.object : null;
+    if (name === null) throw new Error(`batch ${id} was erased or forgotten while it was being read. Try again`);
+    let last = this.#last.get(source);
+    if (last?.name !== name) {
+      last = { name, reading: this.#readObject(name, current?.former) };
+      this.#last.set(source, last);
+    }
+    const { path, batches } = await last.reading;
+    return { lines: batches.get(id), damaged: () => new UnreadableBatch(lake, this.tenant, path, "is damaged") };
+  }
+
+  async #readObject(name: string, former: MappedTenant | undefined): Promise<RawObject> {
+    const { tenant, stores } = this;
+    for (const owner of former ? [former, tenant] : [tenant]) {
+      const path = rawPath(owner, name);
+      const object = await stores.lake.get(path);
+      if (object !== undefined) return { path, batches: await splitBatches(tenant, object) };
+    }
+    throw new UnreadableBatch(stores.lake, tenant, rawPath(tenant, name), "is not in the lake");
+  }
 }
 
 /** The last change of each row. */
 export async function collapse(
-  lake: Lake,
+  stores: BatchStores,
   tenant: MappedTenant,
   batches: readonly BatchRecord[],
 ): Promise<RawChange[]> {
   const byScope = new Map<string, Map<string, RawChange>>();
-  await forEachChange(lake, tenant, batches, (change) => {
+  await forEachChange(stores, tenant, batches, (change) => {
     let byKey = byScope.get(change.scope);
     if (byKey === undefined) {
       byKey = new Map();

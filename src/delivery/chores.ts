@@ -1,10 +1,9 @@
 import { tmpdir } from "node:os";
 import { messageOf, UsageError } from "../base/errors.js";
-import type { Log } from "../base/log.js";
-import { AREAS, type LakePath, rawPath } from "../lake/paths.js";
+import type { RawLine } from "../lake/edit.js";
+import { AREAS } from "../lake/paths.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { audit } from "../state/audit.js";
-import { readBatches } from "../state/batches.js";
 import {
   type Chore,
   type ChoreRecord,
@@ -12,28 +11,20 @@ import {
   type NotErased,
   postponeChore,
   readChores,
-  requestRebuild,
 } from "../state/chores.js";
-import { interruptRouters, readMeta } from "../state/meta.js";
+import { readMeta } from "../state/meta.js";
 import { type DatabaseName, readFormerCompanies, readFormerDatabases } from "../state/registries.js";
-import type { State } from "../state/sql.js";
 import { markExported, readLoad, type TenantLoad } from "../state/tenant-loads.js";
+import { sameStore } from "../values/key-value.js";
 import { DamagedError, OwnerError } from "../warehouse/ledger.js";
 import { sweepScratch } from "../warehouse/scratch.js";
-import { UnreadableBatch } from "./changes.js";
 import type { Destinations, Place } from "./destinations.js";
 import { exportTenant } from "./export.js";
-import { emptyArea, purgeStore, readNeededLines } from "./purge.js";
-import { relocate } from "./relocate.js";
-
-interface Stores {
-  readonly state: State;
-  readonly destinations: Destinations;
-  readonly log: Log;
-}
-
-/** Who the audit log names for what a chore decides by itself. */
-const LOADER = "loader";
+import { settleLake } from "./lake-writer.js";
+import { emptyArea } from "./objects.js";
+import { gather } from "./relocate.js";
+import { type Rewrite, rewriteHistory } from "./rewrite.js";
+import type { Stores } from "./stores.js";
 
 type Of<Kind> = Extract<Chore, { kind: Kind }>;
 
@@ -46,88 +37,26 @@ export async function doChore(stores: Stores, record: ChoreRecord, working: Plac
   const load = await readLoad(stores.state, record.tenant_id);
   if (load === undefined || (load.must_clear ? 0 : load.loaded_sequence) < after_sequence) return;
   await stores.destinations.mark?.require(stores.state);
+  if (chore.kind === "rebuild") {
+    // A rebuild ends with the last batch that the routers had made when they were done.
+    const waits = after_sequence === 0 && load.loaded_sequence < load.last_sequence;
+    await (waits ? postponeChore(stores.state, id, load.last_sequence) : finishChore(stores.state, id));
+    return;
+  }
+  // Every other chore changes the tenant's objects. If it must wait, it is still due, and the next drain tries again.
+  if (!(await settleLake(stores, load))) return;
   if (chore.kind === "erase") await erase(stores, load, id, chore);
-  else if (chore.kind === "purge") await purge(stores, load, id, chore, working);
-  else if (chore.kind === "relocation") await relocation(stores, load, id, working);
-  // A rebuild ends with the last batch that the routers had made when they were done.
-  else if (after_sequence === 0 && load.loaded_sequence < load.last_sequence) {
-    await postponeChore(stores.state, id, load.last_sequence);
-  } else await finishChore(stores.state, id);
+  else if (chore.kind === "purge") await rewriteHistory(stores, load, id, purge(chore), working);
+  else await relocation(stores, load, id, working);
 }
 
-async function purge(
-  stores: Stores,
-  load: TenantLoad,
-  id: number,
-  chore: Of<"purge">,
-  working: Place | undefined,
-): Promise<void> {
-  const { state, destinations } = stores;
-  const { lake } = destinations;
-  const { tenant } = load;
-  let exported = await gather(stores, tenant);
-  exported = (await emptyArea(lake, tenant, "curated")) > 0 || exported;
-  await markExported(state, tenant.tenantId, null, 0);
-  const complete = await purgeLake(stores, load, chore);
-  const current = await readLoad(state, tenant.tenantId);
-  // The company was corrected meanwhile, so another loader may have moved objects past this one. The next drain repeats it.
-  if (current?.tenant.companyId !== tenant.companyId) return;
-  // Until it is cleared, a warehouse whose removals a rebuild has skipped still has the store's rows.
-  if (!complete || (current.must_clear && current.last_sequence > 0))
-    return postponeChore(state, id, current.last_sequence);
-  const place = await destinations.find(state, tenant);
-  await place?.warehouse.scrub?.(place.target);
-  if (exported && working) await exportTenant(working.warehouse, { ...working.target, tenant }, lake);
-  await finishChore(state, id);
-}
-
-/** Gives true if no waiting batch had to keep a line of the store. */
-async function purgeLake({ state, destinations, log }: Stores, load: TenantLoad, chore: Of<"purge">): Promise<boolean> {
-  const { lake } = destinations;
-  const { tenant, loaded_sequence, last_sequence } = load;
-  const { tenantId } = tenant;
-  let pending = await readBatches(state, tenantId, loaded_sequence, last_sequence - loaded_sequence);
-  // A batch that cannot be read may have held removals too, so only a cleared and refilled warehouse is sure to be right.
-  const rebuild = async (path: LakePath): Promise<void> => {
-    await state.transaction(async (sql) => {
-      await interruptRouters(sql);
-      if ((await readLoad(sql, tenantId))?.epoch !== load.epoch) return;
-      await requestRebuild(sql, tenantId);
-      await audit(sql, LOADER, "rebuild", { tenant: tenantId, object: path });
-    });
-    pending = [];
-    log.warn(
-      { tenant: tenantId, object: lake.locate(path) },
-      "a waiting batch cannot be read, so the purge rebuilds the tenant",
-    );
-  };
-  const isNeeded = await readNeededLines(lake, tenant, pending).catch(async (error: unknown) => {
-    if (!(error instanceof UnreadableBatch)) throw error;
-    await rebuild(error.path);
-    return (): boolean => false;
-  });
-  const onDamaged = async (path: LakePath, lines_kept: number): Promise<void> => {
-    if (pending.some((batch) => rawPath(tenant, batch.id) === path)) await rebuild(path);
-    await audit(state, LOADER, "damaged object purged", {
-      tenant: tenantId,
-      store: chore.store,
-      object: path,
-      lines_kept,
-    });
-    log.warn(
-      { tenant: tenantId, object: lake.locate(path), lines_kept },
-      "an object is damaged, so the purge keeps only its legible lines of other stores",
-    );
-  };
-  return purgeStore(lake, tenant, chore, { isNeeded, onDamaged });
-}
-
-/** Brings in what is under the tenant's former companies, but for an export, which goes. Tells whether there was one. */
-async function gather({ state, destinations: { lake } }: Stores, tenant: MappedTenant): Promise<boolean> {
-  let exported = false;
-  for (const former of await readFormerCompanies(state, tenant))
-    exported = (await relocate(lake, former, tenant)) || exported;
-  return exported;
+/** Takes a store's lines out of the tenant's history. */
+function purge({ source, account, store }: Of<"purge">): Rewrite {
+  const isOfStore = (line: RawLine): boolean =>
+    (line.source ?? source) === source &&
+    (line.account === account || line.account === "") &&
+    sameStore(line.store, store);
+  return { about: { store }, edit: (line, text) => (isOfStore(line) ? null : text) };
 }
 
 async function relocation(
@@ -138,7 +67,7 @@ async function relocation(
 ): Promise<void> {
   const { state, destinations } = stores;
   await markExported(state, tenant.tenantId, null, 0);
-  const exported = await gather(stores, tenant);
+  const exported = await gather(state, destinations.lake, tenant);
   // During another chore the tables are half filled, or hold rows that are about to go.
   if (exported && working && (await readChores(state, tenant.tenantId)).length === 1) {
     await exportTenant(working.warehouse, { ...working.target, tenant }, destinations.lake);

@@ -1,6 +1,7 @@
 import type { Lake } from "../lake/lake.js";
+import type { RawChange } from "../lake/lines.js";
 import { failedPath } from "../lake/paths.js";
-import { compress, FORMAT, type RawChange } from "../lake/raw.js";
+import { compress, FORMAT } from "../lake/raw.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import type { Chore } from "../state/chores.js";
 import type { FailedRow } from "../warehouse/warehouse.js";
@@ -11,7 +12,7 @@ export const FAILURE_FILE = "failure.json";
 
 export type Stage = "read" | "clear" | "load" | "record" | "export" | Chore["kind"];
 
-/** Each failed row's line from its raw object, with its source and the cause in front. */
+/** Each failed row's line from its batch, with its source and the cause in front. */
 export async function writeFailedRows(
   lake: Lake,
   tenant: MappedTenant,

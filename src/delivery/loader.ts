@@ -23,7 +23,7 @@ import type { Destinations, Place } from "./destinations.js";
 import { exportUnlessOvertaken, storesOf } from "./export.js";
 import { FAILURE_FILE, type Stage, writeFailedRows, writeFailure } from "./failed-packages.js";
 import { checkLedger, LedgerMismatch } from "./ledger.js";
-import { emptyArea } from "./purge.js";
+import { emptyArea } from "./objects.js";
 
 /** One load takes no more than this, unless it is a single batch. The same waiting batches always group alike. */
 const MAX_LOAD_BYTES = 12 * 1024 * 1024;
@@ -129,7 +129,7 @@ class Drain {
     const batchId = last.id;
 
     this.#stage = "read";
-    const changes = await collapse(destinations.lake, load.tenant, batches);
+    const changes = await collapse({ state, lake: destinations.lake }, load.tenant, batches);
     this.#stage = "load";
     const { failed, catalog } = await warehouse.load(target, {
       changes,

@@ -154,4 +154,8 @@ function addTenants(scrape: Scrape, { tenants }: Status): void {
   );
   const failed = tenants.reduce((sum, { failed_rows }) => sum + failed_rows, 0);
   scrape.gauge("failed_rows", "Rows that a warehouse could not hold.", failed);
+  const unwritten = tenants.reduce((sum, { unwritten_bytes }) => sum + unwritten_bytes, 0);
+  scrape.gauge("unwritten_bytes", "Batches that are not in the lake yet, by their size before compression.", unwritten);
+  const failing = tenants.filter(({ lake_error }) => lake_error !== null).length;
+  scrape.gauge("lake_failing_tenants", "Tenants whose batches cannot be written to the lake.", failing);
 }

@@ -1,6 +1,6 @@
-import { randomBytes } from "node:crypto";
 import { MappedTenant } from "../model/mapped-tenant.js";
-import { compress, FORMAT, type RawRow } from "./raw.js";
+import type { RawRow } from "./lines.js";
+import { type BatchBody, compress } from "./raw.js";
 
 interface RawUpsert extends RawRow {
   readonly image: string;
@@ -24,10 +24,18 @@ interface Head {
   readonly text: string;
 }
 
+/** A finished batch. Plain data, so that it can pass to another thread. Its commit gives it an id and a sequence. */
+export interface SealedBatch extends BatchBody {
+  readonly companyId: string;
+  readonly tenantId: string;
+  readonly source: string;
+  readonly changes: number;
+  /** Bytes before compression. */
+  readonly size: number;
+}
+
 /** One tenant's share of a routing window. */
 export class Batch {
-  /** Starts with the UTC time, and is unique across machines and restores. */
-  readonly id: string;
   changes = 0;
   /** Bytes before compression. */
   size = 0;
@@ -41,10 +49,8 @@ export class Batch {
   constructor(
     readonly tenant: MappedTenant,
     readonly source: string,
-    createdAt: number,
   ) {
     MappedTenant.assert(tenant);
-    this.id = `${new Date(createdAt).toISOString().replace(/[-:.]/g, "")}-${randomBytes(8).toString("hex")}`;
   }
 
   upsert({ account, table, key, store, image, shape, revision, path, position }: RawUpsert): void {
@@ -60,13 +66,13 @@ export class Batch {
     this.#add(`${JSON.stringify({ op: "remove", account, table, key, store })}\n`);
   }
 
-  async toRawObject(): Promise<Buffer> {
-    const { companyId: company_id, tenantId: tenant_id } = this.tenant;
-    const names = JSON.stringify({ format: FORMAT, batch: this.id, company_id, tenant_id, source: this.source });
-    const header = Buffer.from(`${names.slice(0, -1)},"shapes":[${[...this.#shapes.keys()].join(",")}]}\n`);
-    const rest = this.#bytes.subarray(0, this.#used);
-    if (this.#pieces.length === 0) return compress(Buffer.concat([header, rest]));
-    return Buffer.concat(await Promise.all([compress(header), ...this.#pieces, compress(rest)]));
+  /** Compresses the lines that have been added so far. */
+  async seal(): Promise<SealedBatch> {
+    const { source, changes, size } = this;
+    const { companyId, tenantId } = this.tenant;
+    const shapes = `[${[...this.#shapes.keys()].join(",")}]`;
+    const members = await Promise.all([...this.#pieces, compress(this.#bytes.subarray(0, this.#used))]);
+    return { companyId, tenantId, source, changes, size, shapes, lines: Buffer.concat(members) };
   }
 
   #head(account: string, table: string, shape: string | null): string {

@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import { MappedTenant } from "../model/mapped-tenant.js";
 
 declare const inTenant: unique symbol;
-/** A key or prefix inside one tenant's part of the lake, or among a state's marks. Only this file makes one, and a listing gives them back. */
+/** A key or prefix inside one tenant's part of the lake, or among a state's marks, or the probe. Only this file makes one, and a listing gives them back. */
 export type LakePath = string & { readonly [inTenant]: true };
 
 export const AREAS = ["raw", "load", "curated", "failed"] as const;
@@ -14,11 +14,14 @@ export function areaPrefix(tenant: MappedTenant, area: Area): LakePath {
   return `${area}/company_id=${tenant.companyId}/tenant_id=${tenant.tenantId}/` as LakePath;
 }
 
-/** A batch id starts with its UTC date, as YYYYMMDD. */
-export function rawPath(tenant: MappedTenant, batchId: string): LakePath {
-  const date = `${batchId.slice(0, 4)}-${batchId.slice(4, 6)}-${batchId.slice(6, 8)}`;
-  return pathIn(tenant, "raw", `date=${segment(date)}/${segment(batchId)}.jsonl.gz`);
+/** An object's name starts with its UTC date, as YYYYMMDD. */
+export function rawPath(tenant: MappedTenant, name: string): LakePath {
+  const date = `${name.slice(0, 4)}-${name.slice(4, 6)}-${name.slice(6, 8)}`;
+  return pathIn(tenant, "raw", `date=${segment(date)}/${segment(name)}.jsonl.gz`);
 }
+
+/** Written and removed again, to tell one tenant's fault from the whole lake's. Query engines skip such a name. */
+export const PROBE_PATH = "raw/_probe" as LakePath;
 
 export function loadPath(tenant: MappedTenant, loadId: string, file: string): LakePath {
   return pathIn(tenant, "load", `${segment(loadId)}/${segment(file)}`);

@@ -1,30 +1,39 @@
 import { promisify } from "node:util";
 import { type Gunzip, gunzip, gzip } from "node:zlib";
 import { codeOf } from "../base/errors.js";
-import type { Change } from "../model/change.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import type { Shape } from "../values/shape.js";
+import { type BatchLines, renumberShapes } from "./lines.js";
 
 export const FORMAT = 1;
 
+/** How many of an object's lines are one batch's. */
+export interface BatchSpan {
+  readonly id: string;
+  readonly changes: number;
+}
+
 /** The first line of a raw object. Each later line is one change. */
-interface Header {
+export interface Header {
   readonly format: number;
+  /** The object's own name. */
   readonly batch: string;
   readonly company_id: string;
   readonly tenant_id: string;
   readonly source: string;
   readonly shapes: readonly Shape[];
-  /** Set by a purge that could read only a part of the object. */
+  /** In the order of their lines. Without it, all the lines are those of `batch`. */
+  readonly batches?: readonly BatchSpan[];
+  /** Set by a rewrite that could read only a part of the object. */
   readonly damaged?: true;
 }
 
-export interface RawRow {
-  readonly account: string;
-  readonly table: string;
-  readonly key: string;
-  /** The store under which this tenant has, or had, the row. */
-  readonly store: string;
+/** A batch's changes, as the state keeps them. */
+export interface BatchBody {
+  /** A JSON array, into which each line's `shape` is an index. */
+  readonly shapes: string;
+  /** One or more gzip members, each of whole lines. */
+  readonly lines: Uint8Array;
 }
 
 /** One output buffer for the whole of it, since each further one costs a turn of a busy event loop. */
@@ -32,13 +41,13 @@ export function compress(content: string | Buffer): Promise<Buffer> {
   return promisify(gzip)(content, { level: 1, chunkSize: Math.max(1024, content.length >> 1) });
 }
 
-/** Undefined if the object is damaged. */
-export async function decompress(object: Buffer): Promise<string | undefined> {
-  const options = { chunkSize: Math.min(object.length * 8 + 1024, 1 << 24), info: true };
-  const inflating: Promise<unknown> = promisify(gunzip)(object, options);
+/** Undefined if the bytes are damaged. */
+export async function decompress(bytes: Uint8Array): Promise<string | undefined> {
+  const options = { chunkSize: Math.min(bytes.length * 8 + 1024, 1 << 24), info: true };
+  const inflating: Promise<unknown> = promisify(gunzip)(bytes, options);
   const inflated = await (inflating as Promise<{ buffer: Buffer; engine: Gunzip }>).catch(unlessDamaged);
   // zlib takes a zero where a member should start for padding, and silently leaves the rest unread.
-  return inflated?.engine.bytesWritten === object.length ? inflated.buffer.toString() : undefined;
+  return inflated?.engine.bytesWritten === bytes.length ? inflated.buffer.toString() : undefined;
 }
 
 export function unlessDamaged(error: unknown): undefined {
@@ -59,76 +68,55 @@ export function parseHeader(text: string): Header | undefined {
   return header;
 }
 
-export interface RawChange extends Change {
-  /** Names the source, account and table together. */
-  readonly scope: string;
-  readonly line: string;
-}
-
-interface Head {
-  readonly scope: string;
-  readonly account: string;
-  readonly table: string;
-  readonly shape: Shape | null;
-}
-
-/** Reads the raw objects of one tenant, giving equal shapes as one object. */
-export class RawReader {
-  readonly #shapes = new Map<string, Shape>();
-
-  constructor(private readonly tenant: MappedTenant) {}
-
-  /** False if the text is not the whole of that batch, which may show only after some changes were taken. */
-  read(text: string, batchId: string, take: (change: RawChange) => void): boolean {
-    const header = parseHeader(text);
-    if (header?.batch !== batchId || header.tenant_id !== this.tenant.tenantId || header.damaged) return false;
-    try {
-      return this.#readLines(text, header, take);
-    } catch (error) {
-      // Its message would quote the line.
-      if (error instanceof SyntaxError) return false;
-      throw error;
-    }
-  }
-
-  /** Lines are cut at their member names, which cannot occur inside a JSON string, so that no image is parsed here. */
-  #readLines(text: string, { source, shapes }: Header, take: (change: RawChange) => void): boolean {
-    const heads = new Map<string, Head>();
-    for (let start = text.indexOf("\n") + 1; start < text.length; ) {
-      const end = text.indexOf("\n", start);
-      const keyAt = text.indexOf(',"key":', start);
-      const keyEnd = text.indexOf(',"store":', keyAt);
-      if (keyAt === -1 || keyEnd === -1 || keyEnd > end) return false;
-      const headText = text.slice(start, keyAt);
-      let head = heads.get(headText);
-      if (head === undefined) {
-        const { account, table, shape }: RawRow & { shape?: number | null } = JSON.parse(`${headText}}`);
-        head = { scope: `${source}\n${account}\n${table}`, account, table, shape: this.#shared(shapes[shape ?? -1]) };
-        heads.set(headText, head);
-      }
-      const key: string = JSON.parse(text.slice(keyAt + 7, keyEnd));
-      const image = text[start + 7] === "u" ? text.slice(text.indexOf(',"image":', keyEnd) + 9, end - 1) : null;
-      take({
-        source,
-        account: head.account,
-        table: head.table,
-        key,
-        image,
-        shape: head.shape,
-        earlier: undefined,
-        scope: head.scope,
-        line: text.slice(start, end),
-      });
-      start = end + 1;
-    }
-    return true;
-  }
-
-  #shared(shape: Shape | undefined): Shape | null {
-    if (shape === undefined) return null;
+/**
+ * Makes one raw object of batches of one source. The same batches always give the same bytes. A batch is copied still
+ * compressed, unless it numbers its shapes otherwise than the batches before it.
+ */
+export async function joinBatches(
+  tenant: MappedTenant,
+  { name, source }: { readonly name: string; readonly source: string },
+  batches: readonly (BatchSpan & BatchBody)[],
+): Promise<Buffer> {
+  const known: string[] = [];
+  const numberOf = (shape: Shape): number => {
     const text = JSON.stringify(shape);
-    const shared = this.#shapes.get(text) ?? shape;
-    this.#shapes.set(text, shared);
-    return shared;
+    return known.includes(text) ? known.indexOf(text) : known.push(text) - 1;
+  };
+  const members: Uint8Array[] = [];
+  for (const { shapes, lines } of batches) {
+    const numbers: number[] = JSON.parse(shapes).map(numberOf);
+    const text = numbers.every((number, at) => number === at) ? undefined : await decompress(lines);
+    // Damaged bytes go as they are. Whoever reads the object finds that out, and later batches are not held up.
+    members.push(text === undefined ? lines : await compress(renumberShapes(text, numbers)));
   }
+  const header: Header = {
+    format: FORMAT,
+    batch: name,
+    company_id: tenant.companyId,
+    tenant_id: tenant.tenantId,
+    source,
+    shapes: known.map((text): Shape => JSON.parse(text)),
+    batches: batches.map(({ id, changes }) => ({ id, changes })),
+  };
+  return Buffer.concat([await compress(`${JSON.stringify(header)}\n`), ...members]);
+}
+
+/** The batches in a tenant's raw object, by id. Empty if the object is damaged, or is not the tenant's. */
+export async function splitBatches(tenant: MappedTenant, object: Buffer): Promise<Map<string, BatchLines>> {
+  const text = (await decompress(object)) ?? "";
+  const header = parseHeader(text);
+  const batches = new Map<string, BatchLines>();
+  if (header?.tenant_id !== tenant.tenantId || header.damaged) return batches;
+  const { source, shapes } = header;
+  let end = text.indexOf("\n") + 1;
+  if (header.batches === undefined) return batches.set(header.batch, { source, shapes, text: text.slice(end) });
+  for (const { id, changes } of header.batches) {
+    const start = end;
+    for (let line = 0; line < changes; line++) {
+      end = text.indexOf("\n", end) + 1;
+      if (end === 0) return new Map();
+    }
+    batches.set(id, { source, shapes, text: text.slice(start, end) });
+  }
+  return end === text.length ? batches : new Map();
 }

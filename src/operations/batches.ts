@@ -7,7 +7,7 @@ import { interruptRouters } from "../state/meta.js";
 import { retryNow } from "../state/tenant-loads.js";
 import { type Control, isoTime, selectTenants } from "./control.js";
 
-/** A load job, or a row that failed in one. */
+/** A batch, or a row that failed in one. */
 export interface BatchView {
   readonly tenant_id: string;
   readonly batch: string;
@@ -16,7 +16,8 @@ export interface BatchView {
   readonly source: string;
   readonly sequence?: number;
   readonly changes?: number;
-  readonly raw_object?: string;
+  /** Null until the batch is in the lake. Several batches may name one object. */
+  readonly raw_object?: string | null;
   readonly source_account_id?: string;
   readonly table?: string;
   readonly key?: string;
@@ -34,7 +35,7 @@ export async function* listBatches(
     const tenant_id = tenant.tenantId;
     for (let after: number | undefined = loaded ? 0 : loaded_sequence; after !== undefined; ) {
       const page = await readBatches(state, tenant_id, after, 500);
-      for (const { id, sequence, source, changes, created_at, former } of page) {
+      for (const { id, sequence, source, changes, created_at, object, former } of page) {
         const job = {
           tenant_id,
           batch: id,
@@ -42,7 +43,7 @@ export async function* listBatches(
           source,
           changes,
           created_at: isoTime(created_at),
-          raw_object: rawPath(former ?? tenant, id),
+          raw_object: object && rawPath(former ?? tenant, object),
         };
         if (sequence === loaded_sequence + 1 && error !== null) {
           yield { ...job, state: "failing", error, failed_package: failedPath(tenant, id, FAILURE_FILE) };
@@ -86,7 +87,7 @@ export function retryBatches({ state }: Control, tenantId?: string): Promise<Ret
       if (failed_rows > 0) await addIntentForAll(sql, { kind: "resend_failed", tenant: tenant.tenantId });
     }
     return {
-      failing_tenants: loads.filter(({ error }) => error !== null).length,
+      failing_tenants: loads.filter(({ error, lake_error }) => (error ?? lake_error) !== null).length,
       failed_rows: loads.reduce((sum, { failed_rows }) => sum + failed_rows, 0),
     };
   });

@@ -189,7 +189,7 @@ async function loadOf(
   if (load === undefined) return [false, null];
   const pending = await readBatches(state, tenantId, load.loaded_sequence, MAX_BATCHES_SEARCHED);
   let waits = load.must_clear === 1;
-  await forEachChange(lake, load.tenant, pending, ({ source, account, table, key }) => {
+  await forEachChange({ state, lake }, load.tenant, pending, ({ source, account, table, key }) => {
     waits ||= key === name.key && table === name.table && account === name.account && source === name.source;
   });
   const { error } = tenantStatus(tenantId, load, directory.registrationOf(tenantId), 0);

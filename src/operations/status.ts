@@ -26,6 +26,10 @@ export interface TenantStatus {
   /** The age of its oldest pending batch, or 0. */
   readonly lag_seconds: number;
   readonly loaded_at: string | null;
+  /** The size, before compression, of its batches that are not in the lake yet. */
+  readonly unwritten_bytes: number;
+  /** Why they cannot be written there. They are loaded all the same. */
+  readonly lake_error: string | null;
 }
 
 export interface SourceStatus {
@@ -151,6 +155,8 @@ export function tenantStatus(
     paused: load?.paused === 1,
     lag_seconds: lag,
     loaded_at: isoTime(load?.loaded_at ?? null),
+    unwritten_bytes: load?.unwritten_bytes ?? 0,
+    lake_error: load?.lake_error ?? null,
   };
 }
 

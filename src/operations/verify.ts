@@ -102,7 +102,7 @@ async function compare(
       const batches = await readBatches(state, tenantId, sequence, 100);
       if (batches[0]?.sequence !== sequence + 1)
         throw new FatalError("It changed too much meanwhile. Pause it, and verify again.");
-      await forEachChange(destinations.lake, load.tenant, batches, (change) =>
+      await forEachChange({ state, lake: destinations.lake }, load.tenant, batches, (change) =>
         changing.add(structuredClone(nameOf(change))),
       );
       sequence += batches.length;

@@ -128,7 +128,7 @@ export class Window {
   batch(tenant: MappedTenant): Batch {
     let batch = this.batches.get(tenant.tenantId);
     if (batch === undefined) {
-      batch = new Batch(tenant, this.memory.source, this.now);
+      batch = new Batch(tenant, this.memory.source);
       this.batches.set(tenant.tenantId, batch);
     }
     return batch;

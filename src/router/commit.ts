@@ -1,5 +1,3 @@
-import type { Lake } from "../lake/lake.js";
-import { rawPath } from "../lake/paths.js";
 import type { Window } from "../ownership/window.js";
 import { addBatches } from "../state/batches.js";
 import { writeHeld } from "../state/held.js";
@@ -10,27 +8,14 @@ import { writeRows } from "../state/rows.js";
 import { raiseTurn, saveProgress } from "../state/sources.js";
 import type { State } from "../state/sql.js";
 
-const CONCURRENT_PUTS = 16;
-
-export async function writeRawObjects(lake: Lake, window: Window): Promise<void> {
-  const waiting = [...window.batches.values()];
-  const writer = async (): Promise<void> => {
-    for (let batch = waiting.pop(); batch !== undefined; batch = waiting.pop()) {
-      await lake.put(rawPath(batch.tenant, batch.id), await batch.toRawObject());
-    }
-  };
-  // Every write has ended before a failure is told, so that none lands behind a purge.
-  const results = await Promise.allSettled(Array.from({ length: CONCURRENT_PUTS }, writer));
-  for (const result of results) if (result.status === "rejected") throw result.reason;
-}
-
 /**
- * The one durable step of a window, after its raw objects are written: rows, held events, batches, counts and cursor
+ * The one durable step of a window: rows, held events, batches, counts and cursor
  * together. Only then is any message acknowledged. False, with nothing written, if the turn has moved.
  */
-export function commitWindow(state: State, window: Window, turn: number): Promise<boolean> {
+export async function commitWindow(state: State, window: Window, turn: number): Promise<boolean> {
   const { memory } = window;
   const { progress, sourceId } = memory;
+  const batches = await Promise.all([...window.batches.values()].map((batch) => batch.seal()));
   return state.transaction(async (sql) => {
     // A router that froze inside a statement must lose its locks too.
     if (sql.dialect === "postgres") await sql.run("set local statement_timeout = '20s'");
@@ -43,7 +28,7 @@ export function commitWindow(state: State, window: Window, turn: number): Promis
     await removeFromInbox(sql, window.inboxIds);
     if (progress.agenda.length === 0) await finishIntents(sql, sourceId, progress.lastIntent);
     await saveProgress(sql, sourceId, progress);
-    await addBatches(sql, [...window.batches.values()], window.now);
+    await addBatches(sql, batches, window.now);
     return true;
   });
 }

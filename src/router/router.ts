@@ -1,6 +1,5 @@
 import { decode } from "../decode/decode.js";
 import type { Decoded } from "../decode/event.js";
-import type { Lake } from "../lake/lake.js";
 import { type Registries, type Rules, Window } from "../ownership/window.js";
 import type { Memory } from "../rows/catalog.js";
 import type { Chunk, Source } from "../source/source.js";
@@ -10,7 +9,7 @@ import { readRegistries } from "../state/registries.js";
 import { readTurn, type SourceRecord } from "../state/sources.js";
 import type { State } from "../state/sql.js";
 import { Agenda } from "./agenda.js";
-import { commitWindow, writeRawObjects } from "./commit.js";
+import { commitWindow } from "./commit.js";
 import { changesKey, fetchFor, likelyToPassDown } from "./feed.js";
 import { Fetcher } from "./fetch.js";
 import { takeMessage } from "./intake.js";
@@ -40,7 +39,6 @@ const BUSY_WINDOW = 10_000;
 
 export interface RouterOptions {
   readonly state: State;
-  readonly lake: Lake;
   readonly config: RoutingConfig;
   readonly limits: WindowLimits;
   /** The process that has taken the source. */
@@ -184,11 +182,8 @@ export class Router {
   }
 
   async #commit(window: Window): Promise<void> {
-    const { state, lake, owner } = this.options;
+    const { state } = this.options;
     const turn = this.#turn ?? 0;
-    // The commit would be refused anyway. Looking first keeps objects routed by an outdated mapping out of the lake.
-    if (window.batches.size > 0 && (await readTurn(state, this.memory.sourceId, owner)) !== turn) throw new TurnMoved();
-    await writeRawObjects(lake, window);
     if (!(await commitWindow(state, window, turn))) throw new TurnMoved();
     this.#turn = turn + 1;
     if (window.messages > 0) await this.source.committed(this.memory.progress.cursor, window.inboxIds);

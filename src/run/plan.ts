@@ -21,12 +21,18 @@ export interface SourcePulse {
   readonly behind: boolean;
 }
 
-export type Job = { readonly role: "router"; readonly sources: readonly string[] } | { readonly role: "loader" };
+/** The half of the pipeline that `--role` names. */
+export type Role = "router" | "loader";
+
+/** What one thread was started to do. Every process writes batches to the lake, also one that loads none. */
+export type Duty =
+  | { readonly kind: "route"; readonly sources: readonly string[] }
+  | { readonly kind: "deliver"; readonly loads: boolean };
 
 export type ToThread =
-  /** Finish the window or the loads under way, and end. */
+  /** Finish the window or the loads under way, write the waiting batches to the lake, and end. */
   | { readonly kind: "stop" }
-  /** No more batches will come: load what can be loaded, and end. */
+  /** No more batches will come: load what can be loaded, write all of them to the lake, and end. */
   | { readonly kind: "finish" }
   | { readonly kind: "backlog"; readonly behind: boolean };
 

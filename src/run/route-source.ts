@@ -10,6 +10,7 @@ import { openInbox } from "../state/inbox.js";
 import { LEASE_MS, readSource, releaseSource, renewLease, takeSource } from "../state/sources.js";
 import type { State } from "../state/sql.js";
 import { backoffMs, MAX_FAILURES_ONCE, pause } from "./backoff.js";
+import { hasRoomForBatches } from "./backpressure.js";
 import type { RunPlan, SourcePulse } from "./plan.js";
 
 export interface Routing {
@@ -23,6 +24,7 @@ export interface Routing {
 
 const RENEW_MS = 2000;
 const STANDBY_MS = 1000;
+const FULL_MS = 200;
 
 /** For carrying out tasks without reading, as for a source that has left the configuration. */
 const NO_INPUT: Source = {
@@ -101,10 +103,14 @@ export class SourceKeeper {
     try {
       const limits = { ...WINDOW_LIMITS, events: config.window.events, intervalMs: config.window.interval };
       const checkRegistries = (): Promise<void> => requireMark(state, lake);
-      const options = { state, lake, config, limits, owner, once: !follows, signal, now: Date.now, checkRegistries };
+      const options = { state, config, limits, owner, once: !follows, signal, now: Date.now, checkRegistries };
       this.#router = await Router.open(options, record, source);
       this.#report();
       while (!signal.aborted) {
+        if (!(await hasRoomForBatches(state))) {
+          await pause(FULL_MS, signal);
+          continue;
+        }
         const idle = await this.#router.routeWindow();
         this.#failures = 0;
         this.#error = null;

@@ -5,18 +5,19 @@ import { FatalError, isDiskFull, UsageError } from "../base/errors.js";
 import type { Config } from "../config/config.js";
 import { applySetup } from "../router/setup.js";
 import { readChores } from "../state/chores.js";
+import { forgetLakeWrites } from "../state/lake-writes.js";
 import { openState } from "../state/open.js";
 import { readSources } from "../state/sources.js";
 import type { State } from "../state/sql.js";
 import { retryNow } from "../state/tenant-loads.js";
 import { AlreadyRunning, checkSharedFolder, lockDataFolder } from "./data-folder.js";
-import type { FromThread, Job, RunPlan, SourcePulse } from "./plan.js";
+import type { Duty, FromThread, Role, RunPlan, SourcePulse } from "./plan.js";
 import { elapse, Thread } from "./thread-handle.js";
 
 interface RunOptions {
   readonly mode: RunPlan["mode"];
   /** Left out, both. */
-  readonly role?: Job["role"];
+  readonly role?: Role;
   readonly logLevel: string;
   /** Finishes the open windows, and ends the run. */
   readonly signal: AbortSignal;
@@ -49,6 +50,8 @@ export async function runPipeline(config: Config, options: RunOptions): Promise<
     if (config.state !== undefined) await checkSharedFolder(state, config);
     await applySetup(state, config);
     await retryNow(state);
+    // This process has the data folder to itself, so whoever began a write has ended.
+    if (config.state === undefined) await forgetLakeWrites(state);
     const sources = options.role === "loader" ? [] : (await readSources(state)).map(({ name }) => name);
     const supervisor = new Supervisor(config, options);
     const stopAlongside = await options.alongside?.(state, supervisor.pulse);
@@ -81,7 +84,7 @@ class Supervisor {
   readonly #owner = `${hostname()}:${process.pid}:${randomBytes(3).toString("hex")}`;
   readonly #faults: Error[] = [];
   readonly #stopping = new AbortController();
-  #loader: Thread | undefined;
+  #delivery: Thread | undefined;
   #routersBehind = false;
 
   constructor(
@@ -116,10 +119,10 @@ class Supervisor {
       if (signal.aborted) resolve();
       signal.addEventListener("abort", () => resolve());
     });
-    const start = (job: Job): Thread => new Thread(plan, job, (message) => this.#hear(message));
+    const start = (duty: Duty): Thread => new Thread(plan, duty, (message) => this.#hear(message));
     const count = Math.min(sources.length, Math.max(1, availableParallelism() - 1));
     const routers = Array.from({ length: count }, (_, at) =>
-      start({ role: "router", sources: sources.filter((_name, index) => index % count === at) }),
+      start({ kind: "route", sources: sources.filter((_name, index) => index % count === at) }),
     );
     for (const source of sources)
       this.#hear({
@@ -130,10 +133,10 @@ class Supervisor {
         error: null,
         behind: this.#routersBehind,
       });
-    if (role !== "router") {
-      this.#loader = start({ role: "loader" });
-      this.#hear({ kind: "loader", error: null });
-    }
+    const loads = role !== "router";
+    const delivery = start({ kind: "deliver", loads });
+    this.#delivery = delivery;
+    if (loads) this.#hear({ kind: "loader", error: null });
 
     const onlyLoads = routers.length === 0 && mode === "follow";
     await Promise.race(onlyLoads ? [stopped] : [stopped, Promise.all(routers.map(({ ended }) => ended))]);
@@ -141,14 +144,14 @@ class Supervisor {
     await Promise.all(routers.map((router) => router.stop()));
 
     // With a shared state, other processes load what this one leaves.
-    if (this.#loader && !this.#stopping.signal.aborted && !(signal.aborted && this.config.state !== undefined)) {
-      this.#loader.tell({ kind: "finish" });
-      await Promise.race([this.#loader.ended, stopped.then(() => elapse(LAST_LOADS_MS))]);
+    if (!this.#stopping.signal.aborted && !(signal.aborted && this.config.state !== undefined)) {
+      delivery.tell({ kind: "finish" });
+      await Promise.race([delivery.ended, stopped.then(() => elapse(LAST_LOADS_MS))]);
     }
-    const cutOff = (await this.#loader?.stop()) === "cut off";
+    const cutOff = (await delivery.stop()) === "cut off";
     const fault = this.#faults.find(isDiskFull) ?? this.#faults[0];
     // A DuckDB file that the thread had open stays locked, and opening it again in this process could lose commits.
-    if (cutOff && [...this.config.warehouses.values()].some(({ type }) => type === "duckdb")) {
+    if (cutOff && loads && [...this.config.warehouses.values()].some(({ type }) => type === "duckdb")) {
       const cause = fault === undefined ? "" : ` ${fault.message}`;
       writeSync(2, `error: A load was cut off, so the process exits. The next run repeats it.${cause}\n`);
       process.exit(1);
@@ -160,7 +163,7 @@ class Supervisor {
     if (message.kind === "source") {
       this.pulse.sources.set(message.source, { ...message, reportedAt: Date.now() });
       const behind = [...this.pulse.sources.values()].some((source) => source.behind);
-      if (behind !== this.#routersBehind) this.#loader?.tell({ kind: "backlog", behind });
+      if (behind !== this.#routersBehind) this.#delivery?.tell({ kind: "backlog", behind });
       this.#routersBehind = behind;
     } else if (message.kind === "loader") {
       this.pulse.loader = { reportedAt: Date.now(), error: message.error };

@@ -1,6 +1,6 @@
 import { writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
-import type { FromThread, Job, RunPlan, ToThread } from "./plan.js";
+import type { Duty, FromThread, RunPlan, ToThread } from "./plan.js";
 
 /** After a stop, a thread gets this long to end, and then this long to be terminated. */
 const END_MS = 15_000;
@@ -17,10 +17,10 @@ export class Thread {
   readonly #worker: Worker;
   #closedAll = false;
 
-  constructor(plan: RunPlan, job: Job, hear: (message: FromThread) => void) {
+  constructor(plan: RunPlan, duty: Duty, hear: (message: FromThread) => void) {
     // A window's objects outlive the default young generation, and would then be copied again and again.
     const resourceLimits = { maxYoungGenerationSizeMb: 96 };
-    this.#worker = new Worker(new URL("./thread.js", import.meta.url), { workerData: { plan, job }, resourceLimits });
+    this.#worker = new Worker(new URL("./thread.js", import.meta.url), { workerData: { plan, duty }, resourceLimits });
     this.ended = new Promise((resolve) => {
       this.#worker.on("message", (message: FromThread) => {
         if (message.kind !== "ended") return hear(message);

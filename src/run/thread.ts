@@ -4,11 +4,12 @@ import { createLog, type Log } from "../base/log.js";
 import { openLake } from "../lake/open.js";
 import { openState } from "../state/open.js";
 import type { State } from "../state/sql.js";
-import type { FromThread, Job, RunPlan, ToThread } from "./plan.js";
+import { pause } from "./backoff.js";
+import type { Duty, FromThread, RunPlan, ToThread } from "./plan.js";
 
-// A worker thread's entry point. Routing and loading each have their own, and share only the state and the lake.
+// A worker thread's entry point. Routing and delivery each have their own, and share only the state and the lake.
 
-const { plan, job }: { plan: RunPlan; job: Job } = workerData;
+const { plan, duty }: { plan: RunPlan; duty: Duty } = workerData;
 const stopping = new AbortController();
 const { signal } = stopping;
 const told = { finishing: false, routersBehind: plan.mode === "once" };
@@ -39,25 +40,29 @@ async function route(sources: readonly string[], state: State, log: Log): Promis
   await lake.close();
 }
 
-async function load(state: State, log: Log): Promise<void> {
-  const [{ Dispatcher }, { Destinations }] = await Promise.all([
+async function deliver(loads: boolean, state: State, log: Log): Promise<void> {
+  const [{ Dispatcher }, { LakeSchedule }, { Destinations }] = await Promise.all([
     import("./dispatch.js"),
+    import("./lake-schedule.js"),
     import("../delivery/destinations.js"),
   ]);
   const destinations = await Destinations.open(plan.config, log);
-  try {
-    await new Dispatcher({
-      plan,
-      state,
-      destinations,
-      log,
-      signal,
-      told,
-      report: (error) => tell({ kind: "loader", error }),
-    }).run();
-  } finally {
-    await destinations.close();
-  }
+  const loaded = new AbortController();
+  const load = async (): Promise<void> => {
+    const report = (error: string | null): void => tell({ kind: "loader", error });
+    if (loads) await new Dispatcher({ plan, state, destinations, log, signal, told, report }).run();
+    else while (!told.finishing && !signal.aborted) await pause(20, signal);
+  };
+  // The last writes come after the last loads, which so still find their batches in the state.
+  const writing = new LakeSchedule({ state, destinations, log }).run(AbortSignal.any([loaded.signal, signal]), signal);
+  const stopRun = (error: unknown): void => tellFault(error, true);
+  await Promise.all([
+    load()
+      .catch(stopRun)
+      .finally(() => loaded.abort()),
+    writing.catch(stopRun),
+  ]);
+  await destinations.close();
 }
 
 parentPort?.on("message", (message: ToThread) => {
@@ -69,7 +74,9 @@ parentPort?.on("message", (message: ToThread) => {
 try {
   const log = createLog(plan.logLevel);
   const state = await openState(plan.config);
-  await (job.role === "router" ? route(job.sources, state, log) : load(state, log)).finally(() => state.close());
+  await (duty.kind === "route" ? route(duty.sources, state, log) : deliver(duty.loads, state, log)).finally(() =>
+    state.close(),
+  );
 } catch (error) {
   tellFault(error, true);
 }

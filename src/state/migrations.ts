@@ -97,6 +97,24 @@ const MIGRATIONS: readonly Migration[] = [
   alter table scopes add column facts text;
   alter table scopes add column drift text;
   alter table scopes add column timeline text;
+
+  alter table batches add column object text;
+  update batches set object = id;
+  create table batch_bodies (
+    tenant_id text not null, sequence bigint not null, shapes text not null, lines BYTES not null,
+    primary key (tenant_id, sequence));
+  POSTGRES alter table batch_bodies alter lines set statistics 0, alter lines set storage external;
+  create table lake_writes (id SERIAL, tenant_id text not null, first_sequence bigint not null, expires_at bigint not null);
+  alter table tenant_loads add column last_batch_at bigint not null default 0;
+  update tenant_loads set last_batch_at =
+    coalesce((select max(created_at) from batches where batches.tenant_id = tenant_loads.tenant_id), 0);
+  alter table tenant_loads add column unwritten_bytes bigint not null default 0;
+  alter table tenant_loads add column unwritten_since bigint;
+  alter table tenant_loads add column lake_attempts integer not null default 0;
+  alter table tenant_loads add column lake_retry_at bigint not null default 0;
+  alter table tenant_loads add column lake_error text;
+  alter table tenant_loads add column lake_fault text;
+
   create index scopes_with_drift on scopes (id) where drift is not null
   `,
     convert: async (sql) => (await import("./from-format-1.js")).convertFormat1(sql),
@@ -105,8 +123,13 @@ const MIGRATIONS: readonly Migration[] = [
 
 const DIALECTS = {
   // SQLite's indexes end in the row id by themselves.
-  sqlite: { ID: "integer primary key", SERIAL: "integer primary key autoincrement", THEN_ID: "" },
-  postgres: { ID: "bigint primary key", SERIAL: "bigint generated always as identity primary key", THEN_ID: ", id" },
+  sqlite: { ID: "integer primary key", SERIAL: "integer primary key autoincrement", THEN_ID: "", BYTES: "blob" },
+  postgres: {
+    ID: "bigint primary key",
+    SERIAL: "bigint generated always as identity primary key",
+    THEN_ID: ", id",
+    BYTES: "bytea",
+  },
 } as const;
 
 export async function migrate(state: State): Promise<void> {
@@ -128,7 +151,7 @@ export async function migrate(state: State): Promise<void> {
         await sql.run(
           statement
             .replace("POSTGRES", "")
-            .replace(/\b(ID|SERIAL|THEN_ID)\b/g, (word) => words[word as keyof typeof words]),
+            .replace(/\b(ID|SERIAL|THEN_ID|BYTES)\b/g, (word) => words[word as keyof typeof words]),
         );
       }
       if (format > 0) await convert?.(sql);

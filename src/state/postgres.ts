@@ -81,13 +81,18 @@ class Connection implements Sql {
 
 const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
 
+function copyField(value: Value): string | number {
+  if (typeof value === "string") return value.replace(/[\\\t\n\r]/g, (one) => ESCAPES[one] ?? one);
+  return value instanceof Uint8Array ? `\\\\x${Buffer.from(value).toString("hex")}` : (value ?? "\\N");
+}
+
 function* copyText(rows: Iterable<readonly Value[]>): Generator<string> {
   let text = "";
   for (const row of rows) {
     let separator = "";
     for (const value of row) {
       text += separator;
-      text += typeof value === "string" ? value.replace(/[\\\t\n\r]/g, (one) => ESCAPES[one] ?? one) : (value ?? "\\N");
+      text += copyField(value);
       separator = "\t";
     }
     text += "\n";
@@ -161,7 +166,8 @@ export function openPostgres(url: string): State {
     run: (sql, parameters) => using((inner) => inner.run(sql, parameters)),
     insert: (table, rows, onConflict) => transaction((inner) => inner.insert(table, rows, onConflict)),
     transaction,
-    compact: async () => void (await using((sql) => sql.run("vacuum source_rows, held_events, failed_rows, scopes"))),
+    compact: async () =>
+      void (await using((sql) => sql.run("vacuum source_rows, held_events, failed_rows, scopes, batch_bodies"))),
     async close(): Promise<void> {
       // The pool would wait for a call that its caller has given up on.
       setTimeout(() => clients.forEach(cut), CLOSE_MS).unref();

@@ -1,4 +1,4 @@
-export type Value = string | number | null;
+export type Value = string | number | Uint8Array | null;
 export type Parameter = Value | readonly Value[];
 
 /** A table that is written many rows at a time. */

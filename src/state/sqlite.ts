@@ -87,7 +87,7 @@ type Bound = Value | bigint;
 function bind(value: Parameter): Bound {
   // The driver binds a whole number past 32 bits as a double, which SQL would then divide and print as one.
   if (typeof value === "number") return value === (value | 0) || !Number.isSafeInteger(value) ? value : BigInt(value);
-  if (typeof value !== "string") return value ? JSON.stringify(value) : null;
+  if (typeof value !== "string") return value instanceof Uint8Array ? value : value ? JSON.stringify(value) : null;
   // The driver cuts text at a NUL, so that it could pass for another name. PostgreSQL refuses such text too.
   if (value.includes("\0")) throw new Error("the state cannot hold text with a NUL character");
   return value;

@@ -23,6 +23,10 @@ export interface TenantLoad {
   readonly erased: number;
   readonly exported_batch: string | null;
   readonly exported_at: number;
+  /** The size, before compression, of the batches that are not in the lake yet. */
+  readonly unwritten_bytes: number;
+  /** Why the last try to write them failed. */
+  readonly lake_error: string | null;
 }
 
 type LoadRecord = Omit<TenantLoad, "tenant"> & { readonly tenant_id: string; readonly company_id: string };
@@ -95,8 +99,11 @@ export function lockingInOrder({ dialect }: Sql): string {
 /** Ends the backoff of the tenants given, or of all. */
 export async function retryNow(sql: Sql, tenantIds?: readonly string[]): Promise<void> {
   const only = tenantIds === undefined ? "" : "and tenant_id in (?*)";
-  const waiting = `select tenant_id from tenant_loads where retry_at > 0 ${only} ${lockingInOrder(sql)}`;
-  await sql.run(`update tenant_loads set retry_at = 0 where tenant_id in (${waiting})`, tenantIds && [tenantIds]);
+  const waiting = `select tenant_id from tenant_loads where retry_at + lake_retry_at > 0 ${only} ${lockingInOrder(sql)}`;
+  await sql.run(
+    `update tenant_loads set retry_at = 0, lake_retry_at = 0 where tenant_id in (${waiting})`,
+    tenantIds && [tenantIds],
+  );
 }
 
 export async function setPaused(sql: Sql, tenantId: string, paused: boolean): Promise<void> {
@@ -121,12 +128,18 @@ export async function markCleared(sql: Sql, tenantId: string, epoch: number): Pr
   return (await sql.run(text, [tenantId, epoch])) === 1;
 }
 
+export const NO_LAKE_FAILURE = "lake_attempts = 0, lake_retry_at = 0, lake_error = null, lake_fault = null";
+
 export async function markErased(sql: Sql, tenantId: string): Promise<void> {
   await sql.run(
     `update tenant_loads set erased = 1, epoch = epoch + 1, must_clear = 0, ${SKIP_PENDING} where tenant_id = ?`,
     [tenantId],
   );
-  for (const table of ["failed_rows", "batches"]) await sql.run(`delete from ${table} where tenant_id = ?`, [tenantId]);
+  const text = `update tenant_loads set unwritten_bytes = 0, unwritten_since = null, ${NO_LAKE_FAILURE} where tenant_id = ?`;
+  await sql.run(text, [tenantId]);
+  for (const table of ["failed_rows", "batches", "batch_bodies"]) {
+    await sql.run(`delete from ${table} where tenant_id = ?`, [tenantId]);
+  }
 }
 
 export async function markExported(sql: Sql, tenantId: string, batchId: string | null, now: number): Promise<void> {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
 import { Destinations } from "../../src/delivery/destinations.js";
-import { withoutLines } from "../../src/lake/salvage.js";
+import { editLines } from "../../src/lake/edit.js";
 import { explainRow } from "../../src/operations/explain.js";
 import { moveStore } from "../../src/operations/stores.js";
 import { switchTenant } from "../../src/operations/tenants.js";
@@ -62,12 +62,12 @@ test("a purge gets past a damaged failed package", async () => {
 const member = (...lines) => gzipSync(lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
 const HEADER = { format: 1, batch: "b", source: "kds" };
 const line = (key, store) => ({ op: "upsert", account: "", table: "t", key, store, image: `${store} ${noise(key)}` });
-const isPurged = ({ store }) => store === "SECRET";
+const withoutSecret = ({ store }, text) => (store === "SECRET" ? null : text);
 
 test("damage to one gzip member costs nothing of the next, and hides nothing from a purge", async () => {
   const zeroed = member(line("s1", "SECRET")).fill(0, 0, 1);
   const object = Buffer.concat([member(HEADER), zeroed, member(line("s2", "SECRET"), line("a", "own"))]);
-  const { text } = await withoutLines(object, isPurged);
+  const { text } = await editLines(object, withoutSecret);
   expect(text).toBe(gunzipSync(member({ ...HEADER, damaged: true }, line("a", "own"))).toString());
 });
 
@@ -76,7 +76,7 @@ test("a purged value survives no damaged byte, wherever it is", async () => {
   for (let at = 0; at < object.length; at++) {
     const bytes = Buffer.from(object);
     bytes[at] ^= 1 << (at % 8);
-    const { text } = await withoutLines(bytes, isPurged);
+    const { text } = await editLines(bytes, withoutSecret);
     expect(text, `byte ${at}`).not.toMatch(new RegExp(`SECRET|${noise("s1").slice(20, 30)}`));
   }
 });

@@ -4,7 +4,6 @@ import { planErasure, startErasure } from "../../src/operations/erase.js";
 import { listMappings } from "../../src/operations/mappings.js";
 import { moveStore } from "../../src/operations/stores.js";
 import { switchTenant } from "../../src/operations/tenants.js";
-import { TurnMoved } from "../../src/router/router.js";
 import { startScenario } from "../route/scenario.js";
 import { create, KDS_TABLES, order } from "../support/events.js";
 
@@ -73,19 +72,20 @@ test.each(["put", "remove"])("it resumes after a failed %s, and its batches can 
   expect(p.rawChanges("t1")).toHaveLength(5);
 });
 
-test("it waits for a router that is writing under the old company", async () => {
+test("it waits for a batch that is being written under the old company", async () => {
   const p = await start();
   const put = p.lake.put.bind(p.lake);
   vi.spyOn(p.lake, "put").mockImplementationOnce(async (...late) => {
     await setCompany(p.control, ["t1"], "right");
-    await p.load();
+    while (!(await p.routeWindow()));
+    await p.drain("t1");
+    expect((await p.status()).unfinished).toMatchObject([{ kind: "relocation", error: null }]);
     return put(...late);
   });
-  p.send(sale("o3"));
-  await expect(p.routeWindow()).rejects.toThrow(TurnMoved);
+  await p.writeTenant("t1");
   await p.play();
   expect(companiesOf(p, "t1")).toEqual(["right"]);
-  expect(p.keys("t1", "orders")).toContain("o3");
+  expect(p.rawChanges("t1").map(({ key }) => key)).toEqual(["o1", "bad", "n1", "o2"]);
 });
 
 test("a purge or an erasure that is asked for before the objects have moved reaches them", async () => {

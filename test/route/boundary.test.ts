@@ -100,7 +100,7 @@ describe("an unresolved record", () => {
       for (const path of [rawPath, loadPath, curatedPath, failedPath]) {
         expect(() => path(tenant, "20270101", "file")).toThrow(/mapped tenant/);
       }
-      expect(() => new Batch(tenant, "kds", 0)).toThrow(/mapped tenant/);
+      expect(() => new Batch(tenant, "kds")).toThrow(/mapped tenant/);
     }
   });
 
@@ -178,21 +178,21 @@ describe("failed packages appear only for failures after resolution", () => {
   });
 });
 
-scenario("a message is acknowledged only once its outcome and raw object are durable", async (p) => {
+scenario("a message is acknowledged only once its outcome and batch are durable", async (p) => {
   const acknowledged = [];
   p.onAcknowledge = async (cursor) => {
     acknowledged.push([cursor, (await p.status()).events.received]);
   };
-  const put = vi.spyOn(p.lake, "put").mockRejectedValue(new Error("no room"));
+  await p.state.run("create trigger full before insert on batch_bodies begin select raise(fail, 'no room'); end");
   await expect(p.play(create("orders", order("o1", "north")))).rejects.toThrow("no room");
   expect([acknowledged, await p.batches(), (await p.status()).events.received]).toEqual([[], [], 0]);
-  put.mockRestore();
+  await p.state.run("drop trigger full");
   expect(await p.play()).toEqual({ routed: 1 });
   expect(acknowledged).toEqual([[1, 1]]);
 });
 
 describe("the lake", () => {
-  test("has one raw object for each tenant and window", async () => {
+  test("has one raw object for each tenant after a short run", async () => {
     const p = await startScenario();
     await p.play(
       ...["north", "south", "north2"].map((store) => create("orders", order(store, store))),

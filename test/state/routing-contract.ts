@@ -72,11 +72,15 @@ export function routingContract(fresh: () => Promise<State>, awkward: readonly s
     it("commits nothing of a window that an import overtakes", async () => {
       const pipeline = await start();
       pipeline.send(create("orders", order("o1", "north")));
-      const put = pipeline.lake.put.bind(pipeline.lake);
-      pipeline.lake.put = async (...args) => {
-        pipeline.lake.put = put;
-        await pipeline.map(["acme", "north", "co", "t1", false]);
-        return put(...args);
+      const { state } = pipeline;
+      const { transaction } = state;
+      state.transaction = async (work) => {
+        // Only a window's commit comes after the source has been read.
+        if (pipeline.position > 0) {
+          state.transaction = transaction;
+          await pipeline.map(["acme", "north", "co", "t1", false]);
+        }
+        return transaction(work);
       };
       await expect(pipeline.routeWindow()).rejects.toThrow(TurnMoved);
       expect(await pipeline.run()).toMatchObject({ received: 1, quarantined: 1 });

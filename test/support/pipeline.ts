@@ -1,6 +1,7 @@
 import { gunzipSync } from "node:zlib";
 import { type Config, parseConfig } from "../../src/config/config.js";
 import { Destinations } from "../../src/delivery/destinations.js";
+import { writeToLake } from "../../src/delivery/lake-writer.js";
 import { drainTenant } from "../../src/delivery/loader.js";
 import type { Lake } from "../../src/lake/lake.js";
 import type { Message } from "../../src/model/message.js";
@@ -11,6 +12,7 @@ import { importTenants } from "../../src/operations/tenants.js";
 import { Router, WINDOW_LIMITS, type WindowLimits } from "../../src/router/router.js";
 import { applySetup } from "../../src/router/setup.js";
 import type { Source } from "../../src/source/source.js";
+import { forgetLakeWrites, readLakeBacklog, recordLakeFailure } from "../../src/state/lake-writes.js";
 import { readMeta } from "../../src/state/meta.js";
 import { openScratchState } from "../../src/state/open.js";
 import { readSource, takeSource } from "../../src/state/sources.js";
@@ -104,7 +106,7 @@ export class Pipeline {
   }
 
   async #startRouter() {
-    const { state, lake, config, limits, now } = this;
+    const { state, config, limits, now } = this;
     await applySetup(state, config);
     await takeSource(state, "kds", "test");
     const record = await readSource(state, "kds");
@@ -121,7 +123,7 @@ export class Pipeline {
       close: async () => {},
     };
     const { signal } = new AbortController();
-    return Router.open({ state, lake, config, limits, owner: "test", once: true, signal, now }, record, source);
+    return Router.open({ state, config, limits, owner: "test", once: true, signal, now }, record, source);
   }
 
   async drain(tenantId: string) {
@@ -133,12 +135,28 @@ export class Pipeline {
     );
   }
 
-  /** Loads what can be loaded. A tenant that fails is left in its backoff. */
+  /** Writes one tenant's batches to the lake, and throws if that fails. */
+  writeTenant(tenantId: string) {
+    return writeToLake({ state: this.state, destinations: this.#destinations, log: silent }, tenantId, Infinity);
+  }
+
+  /** Writes every tenant's batches to the lake. A tenant's failure is recorded, as a run does. */
+  async writeLake() {
+    for (const { tenant_id } of await readLakeBacklog(this.state)) {
+      await this.writeTenant(tenant_id).catch(({ message }) =>
+        recordLakeFailure(this.state, tenant_id, { error: message, fault: "tenant", retryAt: 0 }),
+      );
+    }
+  }
+
+  /** As the end of a run: loads what can be loaded, and writes the lake. A tenant that fails is left in its backoff. */
   async load() {
     await retryNow(this.state);
     for (;;) {
+      // An injected crash may have left a write open, and a chore would wait for it.
+      await forgetLakeWrites(this.state);
       const due = await readDueTenants(this.state, 0, 0);
-      if (due.length === 0) return;
+      if (due.length === 0) return this.writeLake();
       for (const { tenant_id } of due) await this.drain(tenant_id);
     }
   }
@@ -179,10 +197,11 @@ export class MemoryPipeline extends Pipeline {
     return this.warehouse.rows(tenant, table).sort((a, b) => (a.key < b.key ? -1 : 1));
   }
 
-  /** All the text under a tenant's lake paths, or under any. */
+  /** All the text under a tenant's lake paths, or under any, in the order of the paths. */
   lakeText(tenant?: string) {
     return [...this.lake.objects]
       .filter(([path]) => tenant === undefined || path.includes(`tenant_id=${tenant}/`))
+      .sort(([a], [b]) => (a < b ? -1 : 1))
       .map(([path, bytes]) => (path.endsWith(".gz") ? gunzipSync(bytes) : bytes).toString())
       .join("");
   }

@@ -1,6 +1,7 @@
 import { promisify } from "node:util";
 import { constants, gunzip } from "node:zlib";
-import { decompress, FORMAT, parseHeader, type RawRow, unlessDamaged } from "./raw.js";
+import type { RawRow } from "./lines.js";
+import { decompress, FORMAT, parseHeader, unlessDamaged } from "./raw.js";
 
 /** A line of a raw object, or of a package of failed rows. */
 export interface RawLine extends RawRow {
@@ -10,7 +11,13 @@ export interface RawLine extends RawRow {
   readonly batch: string | null;
 }
 
-interface Filtered {
+/**
+ * Gives the text that a line should have from now on, or null to take it out. `line` has all the line's members, but
+ * its numbers may have lost digits, so a changed line must be made from `text`.
+ */
+export type LineEdit = (line: RawLine, text: string) => string | null;
+
+interface Edited {
   /** What the object should hold from now on. */
   readonly text: string;
   readonly lines: number;
@@ -21,24 +28,33 @@ interface Filtered {
 /** How each gzip member that we write begins. JSON text cannot hold these bytes. */
 const MEMBER_START = Buffer.from("1f8b080000000000", "hex");
 
-/** An object without the lines that `unwanted` picks and those that cannot be read. Undefined if that changes nothing. */
-export async function withoutLines(
-  object: Buffer,
-  unwanted: (line: RawLine) => boolean,
-): Promise<Filtered | undefined> {
+/** An object with its lines edited in order, and without those that cannot be read. Undefined if nothing changes. */
+export async function editLines(object: Buffer, edit: LineEdit): Promise<Edited | undefined> {
   const whole = await decompress(object);
   const text = whole ?? (await salvage(object));
   const header = parseHeader(text);
-  const names = { source: header?.source ?? null, batch: header?.batch ?? null };
   const lines = text.split("\n").slice(header ? 1 : 0, -1);
-  let damaged = header === undefined || !whole?.endsWith("\n");
-  const kept = lines.filter((line) => {
+  // For each line, its batch. That counts the lines that it keeps, so that a loader still finds where it begins.
+  const spans = header?.batches?.map(({ id }) => ({ id, changes: 0 }));
+  const spanOfLine = header?.batches?.flatMap(({ changes }, at) => Array.from({ length: changes }, () => spans?.[at]));
+  let damaged = header === undefined || !whole?.endsWith("\n") || (spanOfLine ?? lines).length !== lines.length;
+  const kept: string[] = [];
+  for (const [at, line] of lines.entries()) {
+    const span = spanOfLine?.[at];
     const parsed = parseLine(line);
     damaged ||= parsed === undefined;
-    return parsed !== undefined && !unwanted({ ...names, ...parsed });
+    const names = { source: header?.source ?? null, batch: span?.id ?? header?.batch ?? null };
+    const edited = parsed === undefined ? null : edit({ ...names, ...parsed }, line);
+    if (edited === null) continue;
+    kept.push(edited);
+    if (span !== undefined) span.changes++;
+  }
+  if (!damaged && lines.every((line, at) => line === kept[at])) return undefined;
+  const first = JSON.stringify({
+    format: FORMAT,
+    ...header,
+    ...(damaged ? { batches: undefined, damaged } : { batches: spans }),
   });
-  if (kept.length === lines.length && !damaged) return undefined;
-  const first = JSON.stringify({ format: FORMAT, ...header, ...(damaged && { damaged }) });
   return { text: `${[first, ...kept].join("\n")}\n`, lines: kept.length, damaged };
 }
 

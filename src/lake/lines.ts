@@ -1,0 +1,101 @@
+import type { Change } from "../model/change.js";
+import type { Shape } from "../values/shape.js";
+
+export interface RawRow {
+  readonly account: string;
+  readonly table: string;
+  readonly key: string;
+  /** The store under which this tenant has, or had, the row. */
+  readonly store: string;
+}
+
+/** One batch's changes as text, a line each, with what they refer to. */
+export interface BatchLines {
+  readonly source: string;
+  readonly shapes: readonly Shape[];
+  readonly text: string;
+}
+
+export interface RawChange extends Change {
+  /** Names the source, account and table together. */
+  readonly scope: string;
+  /** Without its line feed. */
+  readonly line: string;
+}
+
+/**
+ * A line is a JSON object whose members come in this order:
+ *
+ *     {"op":…,"account":…,"table":…,"shape":…   ,"key":…   ,"store":…, any others   ,"image":…   }
+ *     the head, which many lines share           the key    not read here            an upsert's
+ *
+ * The pattern captures the whole line, its head, its key and its image. A member's name in quotes cannot occur inside a
+ * JSON string, so the first match of each is the member itself. The image stays text, and so keeps every digit.
+ */
+const LINE = /((\{"op":[^\n]*?),"key":([^\n]*?),"store":[^\n]*?(?:,"image":([^\n]*))?\})\n/gy;
+
+interface Head extends Pick<RawRow, "account" | "table"> {
+  readonly op: "upsert" | "remove";
+  /** A removal has none. */
+  readonly shape?: number | null;
+}
+
+function parseHead(text: string): Head {
+  return JSON.parse(`${text}}`);
+}
+
+/** Gives the lines with each shape `n` changed to `numbers[n]`. */
+export function renumberShapes(text: string, numbers: readonly number[]): string {
+  return text.replace(LINE, (line: string, _: string, headText: string): string => {
+    const head = parseHead(headText);
+    if (typeof head.shape !== "number") return line;
+    return JSON.stringify({ ...head, shape: numbers[head.shape] }).slice(0, -1) + line.slice(headText.length);
+  });
+}
+
+type SharedFields = Pick<Head, "op"> & Pick<RawChange, "scope" | "account" | "table" | "shape">;
+
+/** Reads batches' lines, giving equal shapes as one object. */
+export class LineReader {
+  readonly #shapes = new Map<string, Shape>();
+
+  /** False if a line is damaged, which may show only after some changes were taken. */
+  read(batch: BatchLines, take: (change: RawChange) => void): boolean {
+    try {
+      return this.#read(batch, take);
+    } catch (error) {
+      // Its message would quote the line.
+      if (error instanceof SyntaxError) return false;
+      throw error;
+    }
+  }
+
+  #read({ source, shapes, text }: BatchLines, take: (change: RawChange) => void): boolean {
+    const heads = new Map<string, SharedFields>();
+    const pattern = new RegExp(LINE);
+    while (pattern.lastIndex < text.length) {
+      const match = pattern.exec(text);
+      if (match === null) return false;
+      const [, line = "", headText = "", key = "", image = null] = match;
+      let head = heads.get(headText);
+      if (head === undefined) {
+        const { op, account, table, shape } = parseHead(headText);
+        const scope = `${source}\n${account}\n${table}`;
+        head = { op, scope, account, table, shape: this.#shared(shapes[shape ?? -1]) };
+        heads.set(headText, head);
+      }
+      const { op, scope, account, table, shape } = head;
+      if (op !== (image === null ? "remove" : "upsert")) return false;
+      take({ source, account, table, key: JSON.parse(key), image, shape, earlier: undefined, scope, line });
+    }
+    return true;
+  }
+
+  #shared(shape: Shape | undefined): Shape | null {
+    if (shape === undefined) return null;
+    const text = JSON.stringify(shape);
+    const shared = this.#shapes.get(text) ?? shape;
+    this.#shapes.set(text, shared);
+    return shared;
+  }
+}

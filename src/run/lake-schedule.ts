@@ -1,0 +1,114 @@
+import { once } from "node:events";
+import PQueue from "p-queue";
+import { isDiskFull, messageOf } from "../base/errors.js";
+import { writeToLake } from "../delivery/lake-writer.js";
+import type { Stores } from "../delivery/stores.js";
+import { PROBE_PATH } from "../lake/paths.js";
+import { type LakeBacklog, type LakeFault, readLakeBacklog, recordLakeFailure } from "../state/lake-writes.js";
+import { pause } from "./backoff.js";
+import { MAX_UNWRITTEN_BYTES } from "./backpressure.js";
+
+/** A tenant's batches are written when the oldest has waited this long, or they have this size before compression. */
+const MAX_WAIT_MS = 60_000;
+const WORTH_AN_OBJECT = 12 * 1024 * 1024;
+
+const TICK_MS = 500;
+const MAX_BACKOFF_MS = 60_000;
+/** After a stop, the last writes get this long. What they leave stays in the state. */
+const LAST_WRITES_MS = 10_000;
+
+/** The tenants whose batches should be written now. */
+export function dueForLake(backlog: readonly LakeBacklog[], now: number): LakeBacklog[] {
+  const shared = backlog.reduce((sum, one) => sum + (one.lake_fault === "tenant" ? 0 : one.unwritten_bytes), 0);
+  // Many tenants can fill the state before any one of them has enough for an object.
+  const isFilling = shared >= MAX_UNWRITTEN_BYTES / 2;
+  return backlog.filter(
+    ({ unwritten_since, unwritten_bytes, lake_attempts, lake_retry_at, open_writes }) =>
+      open_writes === 0 &&
+      lake_retry_at <= now &&
+      (isFilling || lake_attempts > 0 || unwritten_bytes >= WORTH_AN_OBJECT || now - unwritten_since >= MAX_WAIT_MS),
+  );
+}
+
+/** Decides when each tenant's batches go to the lake. It takes no notice of warehouses, so none can hold it up. */
+export class LakeSchedule {
+  readonly #writes = new PQueue({ concurrency: 8 });
+  /** Tenants that have failed wait apart, so that folders that hang do not hold up the others again. */
+  readonly #retries = new PQueue({ concurrency: 4 });
+  readonly #queued = new Map<string, Promise<void>>();
+  readonly #diskFull = new AbortController();
+
+  constructor(private readonly stores: Stores) {}
+
+  /** Writes what is due until `finish` fires, and then all that is left. `stop` gives that a deadline. */
+  async run(finish: AbortSignal, stop: AbortSignal): Promise<void> {
+    const { state, log } = this.stores;
+    const ending = AbortSignal.any([finish, this.#diskFull.signal]);
+    while (!ending.aborted) {
+      try {
+        for (const tenant of dueForLake(await readLakeBacklog(state), Date.now())) {
+          if (!this.#queued.has(tenant.tenant_id)) this.#add(tenant);
+        }
+      } catch (error) {
+        log.error(`writing to the lake failed, and will resume: ${messageOf(error)}`);
+        await pause(10 * TICK_MS, ending);
+      }
+      await pause(TICK_MS, ending);
+    }
+    const done = new AbortController();
+    const deadline = async (): Promise<void> => {
+      if (!stop.aborted) await once(stop, "abort");
+      await pause(LAST_WRITES_MS, done.signal);
+    };
+    await Promise.race([this.#writeAll(), deadline()]).finally(() => done.abort());
+    this.#diskFull.signal.throwIfAborted();
+  }
+
+  async #writeAll(): Promise<void> {
+    try {
+      for (const tenant of await readLakeBacklog(this.stores.state)) this.#add(tenant);
+    } catch (error) {
+      this.stores.log.error(`the last batches stay in the state until the next run: ${messageOf(error)}`);
+    }
+    await Promise.all(this.#queued.values());
+  }
+
+  /** The write follows any that the tenant has queued already. */
+  #add(tenant: LakeBacklog): void {
+    const { tenant_id, lake_attempts } = tenant;
+    const queue = lake_attempts === 0 ? this.#writes : this.#retries;
+    const writing: Promise<void> = Promise.resolve(this.#queued.get(tenant_id))
+      .then(() => queue.add(() => this.#write(tenant)))
+      .finally(() => this.#queued.get(tenant_id) === writing && this.#queued.delete(tenant_id));
+    this.#queued.set(tenant_id, writing);
+  }
+
+  /** Never throws. */
+  async #write({ tenant_id, last_sequence, lake_attempts }: LakeBacklog): Promise<void> {
+    const { state, log } = this.stores;
+    try {
+      await writeToLake(this.stores, tenant_id, last_sequence);
+    } catch (cause) {
+      const fault = await this.#whoseFault();
+      if (fault === "lake" && isDiskFull(cause)) this.#diskFull.abort(cause);
+      const error = messageOf(cause).replaceAll("\0", "");
+      log.error({ tenant: tenant_id, attempts: lake_attempts + 1 }, `batches cannot be written to the lake: ${error}`);
+      const retryAt = Date.now() + Math.min(MAX_BACKOFF_MS, 1000 * 2 ** lake_attempts);
+      // If the state fails too, the tenant is simply still due.
+      await recordLakeFailure(state, tenant_id, { error, fault, retryAt }).catch((): void => {});
+    }
+  }
+
+  /** The fault is the tenant's own if the lake takes an object outside the tenant's folder. */
+  async #whoseFault(): Promise<LakeFault> {
+    const { state, destinations } = this.stores;
+    try {
+      await destinations.mark?.require(state);
+      await destinations.lake.put(PROBE_PATH, Buffer.from("tenant-cdc"));
+      await destinations.lake.remove([PROBE_PATH]);
+      return "tenant";
+    } catch {
+      return "lake";
+    }
+  }
+}
