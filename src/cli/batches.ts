@@ -11,7 +11,7 @@ interface BatchFlags extends Flags {
 }
 
 export function addBatchesCommands(program: Command): void {
-  const group = program.command("batches").description("look at or retry load jobs and failed rows");
+  const group = program.command("batches").description("look at or retry batches and failed rows");
 
   reporting(group, "list", "list the batches that wait and the rows that failed", "batches list --tenant taco_town")
     .option("--tenant <id>", "only this tenant")

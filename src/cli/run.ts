@@ -35,7 +35,7 @@ async function run(flags: RunFlags, command: Command): Promise<void> {
   const [{ runPipeline }, { readStatus }, { readPartialErasures }] = await Promise.all([
     import("../run/supervisor.js"),
     import("../operations/status.js"),
-    import("../operations/work.js"),
+    import("../operations/unfinished.js"),
   ]);
   const alongside = async (state: State, pulse: Pulse): Promise<() => Promise<void>> => {
     const stopServing = await serve(config, state, pulse, flags);

@@ -18,7 +18,7 @@ import { markExported, readLoad, type TenantLoad } from "../state/tenant-loads.j
 import { sameStore } from "../values/key-value.js";
 import { DamagedError, OwnerError } from "../warehouse/ledger.js";
 import { sweepScratch } from "../warehouse/scratch.js";
-import type { Destinations, Place } from "./destinations.js";
+import type { Destination, Destinations } from "./destinations.js";
 import { exportTenant } from "./export.js";
 import { settleLake } from "./lake-writer.js";
 import { emptyArea } from "./objects.js";
@@ -32,7 +32,7 @@ type Of<Kind> = Extract<Chore, { kind: Kind }>;
  * Does a chore that the routers have done their part of. Each step can be repeated, and the chore stays until the
  * last, so it resumes after a crash. `working` is the tenant's warehouse, if that is known to work.
  */
-export async function doChore(stores: Stores, record: ChoreRecord, working: Place | undefined): Promise<void> {
+export async function doChore(stores: Stores, record: ChoreRecord, working: Destination | undefined): Promise<void> {
   const { id, chore, after_sequence } = record;
   const load = await readLoad(stores.state, record.tenant_id);
   if (load === undefined || (load.must_clear ? 0 : load.loaded_sequence) < after_sequence) return;
@@ -63,7 +63,7 @@ async function relocation(
   stores: Stores,
   { tenant }: TenantLoad,
   id: number,
-  working: Place | undefined,
+  working: Destination | undefined,
 ): Promise<void> {
   const { state, destinations } = stores;
   await markExported(state, tenant.tenantId, null, 0);
@@ -120,9 +120,9 @@ async function dropFormer(
   if (!destinations.has(former.warehouse)) return "warehouse_not_configured";
   try {
     const registration = { ...former, tenant_id: tenant.tenantId, active: false };
-    const place = await destinations.place(tenant, registration);
-    const { warehouse, target } = place;
-    const reason = await dropOtherIsolation(place, stateId);
+    const destination = await destinations.at(tenant, registration);
+    const { warehouse, target } = destination;
+    const reason = await dropOtherIsolation(destination, stateId);
     const ledger = await warehouse.ledger(target).catch((error: unknown) => {
       // A name that the warehouse gives to no tenant, so nothing was loaded there.
       if (error instanceof UsageError) return null;
@@ -140,7 +140,7 @@ async function dropFormer(
 
 /** Drops what a change of `isolation` left behind, if its ledger names the tenant. Gives a reason if it cannot tell. */
 async function dropOtherIsolation(
-  { warehouse, target }: Place,
+  { warehouse, target }: Destination,
   stateId: string,
 ): Promise<NotErased["reason"] | undefined> {
   const other = await warehouse.otherIsolation?.(target);

@@ -11,7 +11,7 @@ import type { Sql } from "../state/sql.js";
 import { openWarehouse } from "../warehouse/open.js";
 import type { Target, Warehouse } from "../warehouse/warehouse.js";
 
-export interface Place {
+export interface Destination {
   readonly warehouse: Warehouse;
   readonly target: Target;
   readonly registration: Registration;
@@ -42,12 +42,12 @@ export class Destinations {
   }
 
   /** Where a tenant is registered now, active or not. */
-  async find(sql: Sql, tenant: MappedTenant): Promise<Place | undefined> {
+  async find(sql: Sql, tenant: MappedTenant): Promise<Destination | undefined> {
     const [registration] = await readRegistrations(sql, tenant.tenantId);
-    return registration && this.place(tenant, registration);
+    return registration && this.at(tenant, registration);
   }
 
-  async place(tenant: MappedTenant, registration: Registration): Promise<Place> {
+  async at(tenant: MappedTenant, registration: Registration): Promise<Destination> {
     const name = registration.warehouse;
     const opening = this.#opened.get(name) ?? this.openers.get(name)?.();
     if (opening === undefined) {

@@ -7,7 +7,7 @@ import type { Sql } from "../state/sql.js";
 import { readLoad } from "../state/tenant-loads.js";
 import { makeTemporaryFolder, removeTemporaryFolder } from "../warehouse/scratch.js";
 import type { Target, Warehouse } from "../warehouse/warehouse.js";
-import type { Place } from "./destinations.js";
+import type { Destination } from "./destinations.js";
 
 interface Exported {
   readonly table: string;
@@ -24,7 +24,7 @@ const FILE = "current.parquet";
  */
 export async function exportUnlessOvertaken(
   sql: Sql,
-  { warehouse, target }: Place,
+  { warehouse, target }: Destination,
   lake: Lake,
   before: readonly string[],
 ): Promise<Exported[] | undefined> {

@@ -19,7 +19,7 @@ import {
 import { needsRefill } from "../warehouse/catalog.js";
 import { collapse } from "./changes.js";
 import { doChore } from "./chores.js";
-import type { Destinations, Place } from "./destinations.js";
+import type { Destination, Destinations } from "./destinations.js";
 import { exportUnlessOvertaken, storesOf } from "./export.js";
 import { FAILURE_FILE, type Stage, writeFailedRows, writeFailure } from "./failed-packages.js";
 import { checkLedger, LedgerMismatch } from "./ledger.js";
@@ -57,7 +57,7 @@ class Drain {
   #batches: readonly BatchRecord[] = [];
   #warehouse: string | undefined;
   /** Set once the warehouse is known to work. */
-  #place: Place | undefined;
+  #destination: Destination | undefined;
 
   constructor(
     private readonly options: LoaderOptions,
@@ -87,15 +87,15 @@ class Drain {
     await destinations.mark?.require(state);
     this.#batches = groupOf(await readBatches(state, this.#tenantId, load.loaded_sequence, MAX_LOAD_BATCHES));
     this.#warehouse = registration.warehouse;
-    const place = await destinations.place(load.tenant, registration);
+    const destination = await destinations.at(load.tenant, registration);
     if (load.must_clear) {
       this.#stage = "clear";
-      await place.warehouse.clear(place.target);
+      await destination.warehouse.clear(destination.target);
       await emptyArea(destinations.lake, load.tenant, "failed");
       if (!(await markCleared(state, this.#tenantId, load.epoch))) return this.#rebuildAgain();
     }
-    await this.#loadBatches(place);
-    this.#place = place;
+    await this.#loadBatches(destination);
+    this.#destination = destination;
 
     const loaded = this.#batches.at(-1)?.id ?? load.loaded_batch;
     this.#batches = [];
@@ -105,7 +105,7 @@ class Drain {
     // During a chore the tables are half filled, or hold rows that are about to go.
     if ((await readChores(state, this.#tenantId)).length > 0) return;
     this.#stage = "export";
-    if (await exportUnlessOvertaken(state, place, destinations.lake, stores)) {
+    if (await exportUnlessOvertaken(state, destination, destinations.lake, stores)) {
       await markExported(state, this.#tenantId, loaded, now());
     }
   }
@@ -119,7 +119,7 @@ class Drain {
     });
   }
 
-  async #loadBatches({ warehouse, target }: Place): Promise<void> {
+  async #loadBatches({ warehouse, target }: Destination): Promise<void> {
     const { state, stateId, destinations, log, now } = this.options;
     const { load } = this;
     const batches = this.#batches;
@@ -189,7 +189,7 @@ class Drain {
       if (record.waits_for_routers) continue;
       this.#batches = [];
       this.#stage = record.chore.kind;
-      await doChore(this.options, record, this.#place);
+      await doChore(this.options, record, this.#destination);
     }
   }
 }

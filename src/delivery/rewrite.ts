@@ -8,7 +8,7 @@ import { finishChore, postponeChore, requestRebuild } from "../state/chores.js";
 import { interruptRouters } from "../state/meta.js";
 import { markExported, readLoad, type TenantLoad } from "../state/tenant-loads.js";
 import { type BatchStores, forEachChange, nameOf, UnreadableBatch } from "./changes.js";
-import type { Place } from "./destinations.js";
+import type { Destination } from "./destinations.js";
 import { exportTenant } from "./export.js";
 import { emptyArea, forEachObject } from "./objects.js";
 import { gather } from "./relocate.js";
@@ -32,7 +32,7 @@ export async function rewriteHistory(
   load: TenantLoad,
   choreId: number,
   rewrite: Rewrite,
-  working: Place | undefined,
+  working: Destination | undefined,
 ): Promise<void> {
   const { state, destinations } = stores;
   const { lake } = destinations;
@@ -47,8 +47,8 @@ export async function rewriteHistory(
   // Until it is cleared, a warehouse whose removals a rebuild has skipped still has the rows.
   if (!complete || (current.must_clear && current.last_sequence > 0))
     return postponeChore(state, choreId, current.last_sequence);
-  const place = await destinations.find(state, tenant);
-  await place?.warehouse.scrub?.(place.target);
+  const destination = await destinations.find(state, tenant);
+  await destination?.warehouse.scrub?.(destination.target);
   if (exported && working) await exportTenant(working.warehouse, { ...working.target, tenant }, lake);
   await finishChore(state, choreId);
 }

@@ -36,7 +36,7 @@ export async function* listBatches(
     for (let after: number | undefined = loaded ? 0 : loaded_sequence; after !== undefined; ) {
       const page = await readBatches(state, tenant_id, after, 500);
       for (const { id, sequence, source, changes, created_at, object, former } of page) {
-        const job = {
+        const view = {
           tenant_id,
           batch: id,
           sequence,
@@ -46,8 +46,8 @@ export async function* listBatches(
           raw_object: object && rawPath(former ?? tenant, object),
         };
         if (sequence === loaded_sequence + 1 && error !== null) {
-          yield { ...job, state: "failing", error, failed_package: failedPath(tenant, id, FAILURE_FILE) };
-        } else yield { ...job, state: sequence <= loaded_sequence ? "loaded" : "pending" };
+          yield { ...view, state: "failing", error, failed_package: failedPath(tenant, id, FAILURE_FILE) };
+        } else yield { ...view, state: sequence <= loaded_sequence ? "loaded" : "pending" };
       }
       after = page.at(-1)?.sequence;
     }

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import pRetry from "p-retry";
 import { messageOf } from "../base/errors.js";
 import type { Lake } from "../lake/lake.js";
 import { openLake } from "../lake/open.js";
@@ -7,8 +7,7 @@ import { audit } from "../state/audit.js";
 import { makeDataFolder } from "../state/open.js";
 import type { Control } from "./control.js";
 
-const RETRY_DELAYS_MS = [250, 1000, 2000];
-const MAX_RETRY_MS = 10_000;
+const RETRIES = { retries: 3, minTimeout: 250, factor: 3, maxRetryTime: 10_000 } as const;
 
 async function withLake<T>({ config }: Control, work: (lake: Lake) => Promise<T>): Promise<T> {
   // With a PostgreSQL state this may be the first write to the data folder, which must be private.
@@ -22,25 +21,16 @@ async function withLake<T>({ config }: Control, work: (lake: Lake) => Promise<T>
  * it. The change stands whatever happens here, so a fault is given as a warning to show, and not thrown.
  */
 export async function markChange(control: Control): Promise<string | null> {
-  const started = Date.now();
-  for (let attempt = 0; ; attempt++) {
-    try {
-      return await withLake(control, async (lake) => {
-        const comparison = await Comparison.read(control.state, lake);
-        await comparison.record();
-        return isBehind(comparison) ? new BehindMark(comparison).message : null;
-      });
-    } catch (error) {
-      const delay = RETRY_DELAYS_MS[attempt];
-      if (delay === undefined || Date.now() - started > MAX_RETRY_MS) {
-        return (
-          `The change is saved, but its mark is not in the lake: ${messageOf(error)}. Nothing is routed until it ` +
-          'is. A run writes it, and so does "tenant-cdc mappings confirm". If the state is restored before then, repeat the change.'
-        );
-      }
-      await sleep(delay);
-    }
-  }
+  const record = async (lake: Lake): Promise<string | null> => {
+    const comparison = await Comparison.read(control.state, lake);
+    await comparison.record();
+    return isBehind(comparison) ? new BehindMark(comparison).message : null;
+  };
+  return pRetry(() => withLake(control, record), RETRIES).catch(
+    (error: unknown): string =>
+      `The change is saved, but its mark is not in the lake: ${messageOf(error)}. Nothing is routed until it ` +
+      'is. A run writes it, and so does "tenant-cdc mappings confirm". If the state is restored before then, repeat the change.',
+  );
 }
 
 export interface Confirmation extends Loss {

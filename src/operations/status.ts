@@ -10,7 +10,7 @@ import { readSources, sourceIdOf } from "../state/sources.js";
 import { readLoads, type TenantLoad } from "../state/tenant-loads.js";
 import { type Control, isoTime, shellWord } from "./control.js";
 import { type DriftStatus, readDriftStatus } from "./drift.js";
-import { readWork, type Work } from "./work.js";
+import { readUnfinished, type UnfinishedChore } from "./unfinished.js";
 
 export interface TenantStatus {
   readonly tenant_id: string;
@@ -67,7 +67,7 @@ export interface Status {
   readonly tenants: readonly TenantStatus[];
   readonly sources: readonly SourceStatus[];
   /** The rebuilds, purges and erasures that are not finished. */
-  readonly unfinished: readonly Work[];
+  readonly unfinished: readonly UnfinishedChore[];
   /** The largest groups, at most 200. */
   readonly held: readonly HeldGroup[];
   /** Changes to tables' columns that have left rows stale. */
@@ -122,7 +122,7 @@ export async function readStatus({ state }: Pick<Control, "state">, now: number 
     events,
     tenants,
     sources,
-    unfinished: await readWork(state, [...loads.values()]),
+    unfinished: await readUnfinished(state, [...loads.values()]),
     held: causes.map((cause) => groupOf(cause, records[sourceIdOf(cause.id)]?.name ?? "")),
     drift: await readDriftStatus(state, records),
     lag_seconds: Math.max(0, ...sources.map(({ lag_seconds }) => lag_seconds ?? 0)) + (oldestPending ?? 0),

@@ -10,8 +10,8 @@ import type { TenantLoad } from "../state/tenant-loads.js";
 import type { Shape } from "../values/shape.js";
 import { type Control, requireTenant } from "./control.js";
 import { TenantRows } from "./tenant-rows.js";
-import { checkPlace } from "./warehouses.js";
-import { readWork } from "./work.js";
+import { readUnfinished } from "./unfinished.js";
+import { checkDestination } from "./warehouses.js";
 
 export interface Verification {
   readonly tenant_id: string;
@@ -91,7 +91,7 @@ async function compare(
 ): Promise<Pass> {
   const { tenantId } = load.tenant;
   const rebuilding = new FatalError("It is being rebuilt. Verify it when a run has finished that.");
-  if ((await readWork(state, [load])).some(({ kind }) => kind === "rebuild")) throw rebuilding;
+  if ((await readUnfinished(state, [load])).some(({ kind }) => kind === "rebuild")) throw rebuilding;
 
   const changing = new Set<string>();
   let sequence = load.loaded_sequence;
@@ -123,17 +123,18 @@ async function compare(
       });
     }
   }
-  const place = await destinations.find(state, load.tenant);
-  if (place === undefined && load.last_sequence === 0) return pass;
-  if (place === undefined) throw new FatalError('It has no database. Register it with "tenant-cdc tenants import".');
-  await checkPlace(state, place, load).catch((error: unknown) => {
+  const destination = await destinations.find(state, load.tenant);
+  if (destination === undefined && load.last_sequence === 0) return pass;
+  if (destination === undefined)
+    throw new FatalError('It has no database. Register it with "tenant-cdc tenants import".');
+  await checkDestination(state, destination, load).catch((error: unknown) => {
     // The differences still show what a rebuild would change.
     if (!(error instanceof LedgerMismatch)) throw error;
     pass.error = error.message;
   });
   const found = compareWarehouse(
-    place.warehouse,
-    place.target,
+    destination.warehouse,
+    destination.target,
     config.tables,
     expected,
     rows.tables,

@@ -1,5 +1,5 @@
 import { FatalError, messageOf, UsageError } from "../base/errors.js";
-import type { Destinations, Place } from "../delivery/destinations.js";
+import type { Destination, Destinations } from "../delivery/destinations.js";
 import { exportUnlessOvertaken, storesOf } from "../delivery/export.js";
 import { checkLedger } from "../delivery/ledger.js";
 import { readBatches } from "../state/batches.js";
@@ -8,16 +8,20 @@ import type { Sql } from "../state/sql.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 import type { QueryResult } from "../warehouse/warehouse.js";
 import { type Control, requireTenant } from "./control.js";
-import { readWork } from "./work.js";
+import { readUnfinished } from "./unfinished.js";
 
-async function placeOf({ state }: Control, destinations: Destinations, { tenant }: TenantLoad): Promise<Place> {
-  const place = await destinations.find(state, tenant);
-  if (place !== undefined) return place;
+async function destinationOf(
+  { state }: Control,
+  destinations: Destinations,
+  { tenant }: TenantLoad,
+): Promise<Destination> {
+  const destination = await destinations.find(state, tenant);
+  if (destination !== undefined) return destination;
   throw new UsageError(`Tenant ${tenant.tenantId} has no database. Register it with "tenant-cdc tenants import".`);
 }
 
 /** Throws what would block the tenant's next load. `load` must have been read before this is called. */
-export async function checkPlace(sql: Sql, { warehouse, target }: Place, load: TenantLoad): Promise<void> {
+export async function checkDestination(sql: Sql, { warehouse, target }: Destination, load: TenantLoad): Promise<void> {
   const found = await warehouse.ledger(target);
   const since = await readBatches(
     sql,
@@ -37,7 +41,7 @@ export async function queryTenant<T>(
   use: (result: QueryResult) => Promise<T>,
 ): Promise<T> {
   const load = await requireTenant(control.state, tenantId);
-  const { warehouse, target } = await placeOf(control, destinations, load);
+  const { warehouse, target } = await destinationOf(control, destinations, load);
   try {
     return await warehouse.query(target, sql, use);
   } catch (error) {
@@ -61,11 +65,12 @@ export async function exportTables(control: Control, destinations: Destinations,
     const stores = await storesOf(state, tenantId);
     const load = await requireTenant(state, tenantId);
     if (load.last_sequence === 0) return { tenant_id: tenantId, tables: [], error: null };
-    const [work] = await readWork(state, [load]);
-    if (work) throw new FatalError(`Its ${work.kind} is not finished. Export it when "tenant-cdc run" has done that.`);
-    const place = await placeOf(control, destinations, load);
-    await checkPlace(state, place, load);
-    const exported = await exportUnlessOvertaken(state, place, lake, stores);
+    const [chore] = await readUnfinished(state, [load]);
+    if (chore)
+      throw new FatalError(`Its ${chore.kind} is not finished. Export it when "tenant-cdc run" has done that.`);
+    const destination = await destinationOf(control, destinations, load);
+    await checkDestination(state, destination, load);
+    const exported = await exportUnlessOvertaken(state, destination, lake, stores);
     if (exported === undefined) {
       throw new FatalError(
         "It lost a store or changed its company during the export, so the files were removed. Export it again.",

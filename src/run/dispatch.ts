@@ -7,7 +7,7 @@ import { readMeta } from "../state/meta.js";
 import type { State } from "../state/sql.js";
 import { type DueTenant, readDueTenants, readLoads, retryNow, type TenantLoad } from "../state/tenant-loads.js";
 import { backoffMs, MAX_FAILURES_ONCE, pause } from "./backoff.js";
-import { type Jobs, Pool, type Work } from "./jobs.js";
+import { type DrainQueue, type DrainTenant, LocalDrainQueue } from "./drain-queue.js";
 import type { RunPlan } from "./plan.js";
 
 const TICK_MS = 50;
@@ -30,7 +30,7 @@ interface Loading {
   readonly report: (error: string | null) => void;
 }
 
-/** Turns the tenants that are due into jobs, for as long as the process loads. */
+/** Queues the tenants that are due, for as long as the process loads. */
 export class Dispatcher {
   #fault: unknown;
   /** Each tenant as it stood when the run began to finish. */
@@ -43,14 +43,14 @@ export class Dispatcher {
     const { plan, state, destinations, log, signal, report } = this.loading;
     const { state_id: stateId } = await readMeta(state);
     const options = { state, stateId, destinations, exportEveryMs: plan.config.export_every, log, now: Date.now };
-    const jobs = await this.#openJobs((tenantId) => this.#drain(options, tenantId));
+    const queue = await this.#openQueue((tenantId) => this.#drain(options, tenantId));
     try {
       for (let failures = 0; !signal.aborted && this.#fault === undefined; ) {
         try {
           const { finishing } = this.loading.told;
           const due = await this.#due(finishing);
           if (finishing && due.length === 0) break;
-          await jobs.add(due);
+          await queue.add(due);
           if (this.loading.told.routersBehind) await state.tidy?.();
           failures = 0;
           report(null);
@@ -64,15 +64,15 @@ export class Dispatcher {
         }
       }
     } finally {
-      await jobs.close();
+      await queue.close();
     }
     if (this.#fault !== undefined) throw this.#fault;
   }
 
-  async #openJobs(work: Work): Promise<Jobs> {
+  async #openQueue(drain: DrainTenant): Promise<DrainQueue> {
     const { config } = this.loading.plan;
-    if (config.state === undefined) return new Pool(config, work);
-    return (await import("./shared-jobs.js")).openSharedJobs(config, config.state, work, this.loading.log);
+    if (config.state === undefined) return new LocalDrainQueue(config, drain);
+    return (await import("./shared-jobs.js")).openSharedJobs(config, config.state, drain, this.loading.log);
   }
 
   async #due(finishing: boolean): Promise<DueTenant[]> {

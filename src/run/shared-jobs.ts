@@ -11,7 +11,7 @@ import type { Log } from "../base/log.js";
 import type { Config } from "../config/config.js";
 import { clientConfig } from "../state/postgres.js";
 import type { DueTenant } from "../state/tenant-loads.js";
-import { type Jobs, laneOf, lanesOf, type Work } from "./jobs.js";
+import { type DrainQueue, type DrainTenant, laneOf, lanesOf } from "./drain-queue.js";
 
 /** An add during an active job is dropped, so a tenant that is still due is added again after this. */
 const ADD_AGAIN_MS = 1000;
@@ -53,7 +53,7 @@ function jobIdOf(tenantId: string): string {
 }
 
 /** The jobs of all processes that share a PostgreSQL state. A killed process's jobs go to another when their locks end. */
-export async function openSharedJobs(config: Config, url: string, work: Work, log: Log): Promise<Jobs> {
+export async function openSharedJobs(config: Config, url: string, drain: DrainTenant, log: Log): Promise<DrainQueue> {
   let warnedAt = 0;
   const report = (error: Error): void => {
     if (Date.now() - warnedAt < WARN_EVERY_MS) return;
@@ -84,7 +84,7 @@ export async function openSharedJobs(config: Config, url: string, work: Work, lo
     await shared.waitUntilReady();
     for (const [lane, concurrency] of lanesOf(config)) {
       queues.set(lane, new Queue<string>(lane, { connection }).on("error", report));
-      const worker = new Worker<string>(lane, (job) => work(job.data), { connection, concurrency, ...TIMING });
+      const worker = new Worker<string>(lane, (job) => drain(job.data), { connection, concurrency, ...TIMING });
       workers.push(worker.on("error", report).on("completed", (job) => addedAt.delete(job.data)));
     }
   } catch (error) {

@@ -29,8 +29,8 @@ export class EventFile {
       const consumed = await bytes.skip(cursor.offset);
       if (consumed.digest() !== cursor.fingerprint) throw replacedError(path);
       const { line, skipping, inArray, separator } = cursor;
-      const place = { consumed, line, skipping, context: { inArray, separator } };
-      return new EventFile(name, stored, bytes, new Splitter(name, place));
+      const bookmark = { consumed, line, skipping, context: { inArray, separator } };
+      return new EventFile(name, stored, bytes, new Splitter(name, bookmark));
     } catch (error) {
       stored.close();
       throw error;

@@ -101,10 +101,10 @@ class FileSource implements Source {
     return this.#file;
   }
 
-  #chunk({ name, bytes }: EventFile, { messages, placeAfter }: Split): Chunk {
+  #chunk({ name, bytes }: EventFile, { messages, bookmarkAfter }: Split): Chunk {
     const { finished } = this.folder;
     const cursorAfter = (count: number): string => {
-      const { consumed, line, skipping, context } = placeAfter(count);
+      const { consumed, line, skipping, context } = bookmarkAfter(count);
       const cursor: FileCursor = {
         version: 1,
         file: name,

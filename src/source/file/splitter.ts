@@ -23,7 +23,7 @@ const MAX_BATCH_BYTES = 2_000_000;
 const PAGE_BYTES = 4096;
 
 /** A point in a file, between two messages. */
-export interface Place {
+export interface Bookmark {
   readonly consumed: Fingerprint;
   /** The line that the next byte belongs to. */
   readonly line: number;
@@ -34,7 +34,7 @@ export interface Place {
 
 export interface Split {
   readonly messages: readonly Message[];
-  placeAfter(count: number): Place;
+  bookmarkAfter(count: number): Bookmark;
 }
 
 /** A message that is too long to keep, and whose end is being looked for. */
@@ -75,7 +75,7 @@ export class Splitter {
 
   constructor(
     private readonly file: string,
-    from: Place,
+    from: Bookmark,
   ) {
     this.#bytes = from.consumed.last(LOOK_BACK);
     this.#text = this.#bytes.toString("latin1");
@@ -149,7 +149,7 @@ export class Splitter {
       ? undefined
       : { consumed: this.#consumed, line: this.#line, skipping: this.#passing !== undefined, context: this.#context };
 
-    const placeAfter = (count: number): Place => {
+    const bookmarkAfter = (count: number): Bookmark => {
       if (count === messages.length && rest) return rest;
       return {
         consumed: before.plus(bytes.subarray(from, ends[count - 1])),
@@ -158,7 +158,7 @@ export class Splitter {
         context: contexts[count - 1] as Context,
       };
     };
-    return { messages, placeAfter };
+    return { messages, bookmarkAfter };
   }
 
   /** The hot path, for a line that is one object and comes before another. `#anyMessage` would find the same. */

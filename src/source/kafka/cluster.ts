@@ -14,7 +14,7 @@ import { Connections, REQUEST_TIMEOUT_MS } from "./connections.js";
 import { type Fetched, fetchPacked, throwIfFailed } from "./fetch.js";
 
 /** A partition, and the broker that leads it. */
-export interface Place {
+export interface PartitionRef {
   readonly topic: string;
   /** Changes when a topic is deleted and made again. */
   readonly topicId: string;
@@ -23,7 +23,7 @@ export interface Place {
 }
 
 export interface Read {
-  readonly place: Place;
+  readonly ref: PartitionRef;
   readonly offset: number;
 }
 
@@ -44,12 +44,12 @@ const UNKNOWN_TOPIC = 3;
 export const FETCH_WAIT_MS: number = REQUEST_TIMEOUT_MS - 5000;
 const FETCH_MIN_BYTES = 0;
 
-export function nameOf({ topic, index }: Pick<Place, "topic" | "index">): string {
+export function nameOf({ topic, index }: Pick<PartitionRef, "topic" | "index">): string {
   return `${topic}:${index}`;
 }
 
 /** A fetch's answer names a topic only by its id. */
-export function idOf({ topicId, index }: Pick<Place, "topicId" | "index">): string {
+export function idOf({ topicId, index }: Pick<PartitionRef, "topicId" | "index">): string {
   return `${topicId}:${index}`;
 }
 
@@ -74,7 +74,7 @@ export class Cluster {
   }
 
   /** Every partition of the configured topics that exist now. */
-  async places(): Promise<Place[]> {
+  async partitions(): Promise<PartitionRef[]> {
     const names = this.#pattern === undefined ? (this.#config.topics ?? []) : null;
     return this.#connections.call(await this.#findContact(), async (connection) => {
       // An error for one topic fails the client's call, though the topic may be none of ours.
@@ -82,12 +82,12 @@ export class Cluster {
         if (error instanceof ResponseError) return error.response as metadataV12.MetadataResponse;
         throw error;
       });
-      const addresses = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, `${host}:${port}`]));
+      const refs = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, `${host}:${port}`]));
       return topics.flatMap(({ name: topic, topicId, isInternal, errorCode, partitions }) => {
         if (!topic || isInternal || errorCode === UNKNOWN_TOPIC || !this.selects(topic)) return [];
         if (errorCode !== 0) throw new AggregateError([new ProtocolError(errorCode)]);
-        return partitions.map(({ partitionIndex: index, leaderId }): Place => {
-          const leader = addresses.get(leaderId);
+        return partitions.map(({ partitionIndex: index, leaderId }): PartitionRef => {
+          const leader = refs.get(leaderId);
           if (leader === undefined) throw new AggregateError([new ProtocolError("LEADER_NOT_AVAILABLE")]);
           return { topic, topicId, index, leader };
         });
@@ -96,11 +96,11 @@ export class Cluster {
   }
 
   /** Each partition's first offset, or the one after its last, by `nameOf`. The end includes open transactions. */
-  async offsets(places: readonly Place[], edge: "start" | "end"): Promise<(place: Place) => number> {
+  async offsets(refs: readonly PartitionRef[], edge: "start" | "end"): Promise<(ref: PartitionRef) => number> {
     const timestamp = edge === "start" ? -2n : -1n;
     const offsets = new Map<string, number>();
-    const ask = async ([leader, led]: [string, Place[]]): Promise<void> => {
-      const topics = [...groupBy(led, (place) => place.topic)].map(([name, group]) => ({
+    const ask = async ([leader, led]: [string, PartitionRef[]]): Promise<void> => {
+      const topics = [...groupBy(led, (ref) => ref.topic)].map(([name, group]) => ({
         name,
         partitions: group.map(({ index }) => ({ partitionIndex: index, currentLeaderEpoch: -1, timestamp })),
       }));
@@ -112,10 +112,10 @@ export class Cluster {
           offsets.set(nameOf({ topic, index }), Number(offset));
       }
     };
-    await Promise.all([...groupBy(places, (place) => place.leader)].map(ask));
-    return (place): number => {
-      const offset = offsets.get(nameOf(place));
-      if (offset === undefined) throw new Error(`Kafka gave no offset for ${nameOf(place)}.`);
+    await Promise.all([...groupBy(refs, (ref) => ref.leader)].map(ask));
+    return (ref): number => {
+      const offset = offsets.get(nameOf(ref));
+      if (offset === undefined) throw new Error(`Kafka gave no offset for ${nameOf(ref)}.`);
       return offset;
     };
   }
@@ -126,10 +126,10 @@ export class Cluster {
    */
   async fetch(reads: readonly FetchRead[], bytes: number): Promise<Fetched[]> {
     const ask = ([leader, led]: [string, FetchRead[]]): Promise<Fetched[]> => {
-      const topics = [...groupBy(led, (read) => read.place.topicId)].map(([topicId, group]) => ({
+      const topics = [...groupBy(led, (read) => read.ref.topicId)].map(([topicId, group]) => ({
         topicId,
-        partitions: group.map(({ place, offset }) => ({
-          partition: place.index,
+        partitions: group.map(({ ref, offset }) => ({
+          partition: ref.index,
           currentLeaderEpoch: -1,
           fetchOffset: BigInt(offset),
           lastFetchedEpoch: -1,
@@ -137,14 +137,14 @@ export class Cluster {
         })),
       }));
       const limits = [FETCH_WAIT_MS, FETCH_MIN_BYTES, bytes * led.length] as const;
-      const required = new Set(led.flatMap(({ place, optional }) => (optional ? [] : idOf(place))));
+      const required = new Set(led.flatMap(({ ref, optional }) => (optional ? [] : idOf(ref))));
       return this.#connections.call(leader, async (connection) => {
         const results = await fetchPacked.async(connection, ...limits, READ_COMMITTED, 0, -1, topics, [], "");
         for (const fetched of results) if (required.has(idOf(fetched))) throwIfFailed(fetched.errorCode);
         return results;
       });
     };
-    return (await Promise.all([...groupBy(reads, (read) => read.place.leader)].map(ask))).flat();
+    return (await Promise.all([...groupBy(reads, (read) => read.ref.leader)].map(ask))).flat();
   }
 
   /** Sets a group's offsets from outside it. `offsets` lists each topic's by partition. */
@@ -173,14 +173,14 @@ export class Cluster {
 
   /** The first configured broker to answer. */
   async #findContact(): Promise<string> {
-    const greet = async (address: string): Promise<string> => {
-      const { apiKeys } = await this.#connections.call(address, (connection) =>
+    const greet = async (ref: string): Promise<string> => {
+      const { apiKeys } = await this.#connections.call(ref, (connection) =>
         apiVersionsV3.api.async(connection, "tenant-cdc", "1"),
       );
       const offered = ({ key, version }: { key: number; version: number }): boolean =>
         apiKeys.some((api) => api.apiKey === key && api.minVersion <= version && version <= api.maxVersion);
-      if (APIS.every(offered)) return address;
-      throw new FatalError(`Kafka at ${address} lacks requests that this source needs. Use Kafka 3.1 or later.`);
+      if (APIS.every(offered)) return ref;
+      throw new FatalError(`Kafka at ${ref} lacks requests that this source needs. Use Kafka 3.1 or later.`);
     };
     this.#contact ??= await Promise.any(this.#config.brokers.map(greet)).catch(({ errors }: AggregateError) => {
       // A broker that is only down may be the one with the right settings.

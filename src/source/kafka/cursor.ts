@@ -34,13 +34,13 @@ export function parseCursor(text: string | null, source: string): Cursor {
 /** `cursor` with these partitions moved. The last offset of a partition counts. */
 export function advance(
   cursor: Cursor,
-  moves: Iterable<{ place: { topic: string; topicId: string; index: number }; offset: number }>,
+  moves: Iterable<{ ref: { topic: string; topicId: string; index: number }; offset: number }>,
 ): Cursor {
   const next = new Map([...cursor].map(([topic, { id, offsets }]) => [topic, { id, offsets: [...offsets] }]));
-  for (const { place, offset } of moves) {
-    const entry = next.get(place.topic) ?? { id: place.topicId, offsets: [] };
-    entry.offsets[place.index] = offset;
-    next.set(place.topic, entry);
+  for (const { ref, offset } of moves) {
+    const entry = next.get(ref.topic) ?? { id: ref.topicId, offsets: [] };
+    entry.offsets[ref.index] = offset;
+    next.set(ref.topic, entry);
   }
   return next;
 }

@@ -104,7 +104,7 @@ class KafkaSource implements Source {
       if (head.offset >= partition.settledEnd) return "unsettled";
       partition.take();
       const inSight = partition.lookAhead(shareBytes);
-      taken.push({ message: head.message, place: partition.place, offset: partition.offset });
+      taken.push({ message: head.message, ref: partition.ref, offset: partition.offset });
       room.bytes -= head.bytes;
       if (!inSight) return partition;
     }
@@ -136,7 +136,7 @@ class KafkaSource implements Source {
 }
 
 function explainStall(partition: Partition): string {
-  const where = `offset ${partition.unpackedTo} of ${nameOf(partition.place)}`;
+  const where = `offset ${partition.unpackedTo} of ${nameOf(partition.ref)}`;
   const howLong = `${STALL_LIMIT_MS / 1000} s`;
   return partition.awaitsTransaction
     ? `An open transaction at ${where} has held up the source for ${howLong}. ` +

@@ -1,7 +1,7 @@
 import { IS_CONTROL, IS_TRANSACTIONAL, type RecordsBatch } from "@platformatic/kafka";
 import { mergeRank } from "../../decode/merge-rank.js";
 import type { Message } from "../../model/message.js";
-import { nameOf, type Place } from "./cluster.js";
+import { nameOf, type PartitionRef } from "./cluster.js";
 import type { AbortedTransaction, Fetched } from "./fetch.js";
 import { Lookahead, type Merge, type Ranked } from "./merge.js";
 import { firstBatchBytes, toMessage, unpackBatch } from "./records.js";
@@ -18,7 +18,7 @@ const ABORT_MARKER = 0;
 
 /** One partition's unread records: first as the broker sent them, then unpacked a batch at a time. */
 export class Partition {
-  place: Place;
+  ref: PartitionRef;
   readonly ahead: Lookahead<Pending> = new Lookahead();
   /** The broker's end at the last survey. Nothing is merged while records below it are out of sight. */
   end = 0;
@@ -33,8 +33,8 @@ export class Partition {
   #aborted: AbortedTransaction[] = [];
   readonly #aborting = new Set<bigint>();
 
-  constructor(place: Place, offset: number, merge: Merge<Pending, Partition>) {
-    this.place = place;
+  constructor(ref: PartitionRef, offset: number, merge: Merge<Pending, Partition>) {
+    this.ref = ref;
     this.#merge = merge;
     this.unpackedTo = offset;
   }
@@ -66,7 +66,7 @@ export class Partition {
     while (this.unpackedTo < this.end && this.ahead.length < LOOKAHEAD_RECORDS && this.#aheadBytes < maxBytes) {
       const bytes = firstBatchBytes(this.#packed);
       if (bytes === 0) return false;
-      this.#add(unpackBatch(this.#packed.subarray(0, bytes), nameOf(this.place)));
+      this.#add(unpackBatch(this.#packed.subarray(0, bytes), nameOf(this.ref)));
       this.#packed = this.#packed.subarray(bytes);
     }
     return true;
@@ -77,7 +77,7 @@ export class Partition {
   }
 
   #add(batch: RecordsBatch): void {
-    const { topic, index: partition } = this.place;
+    const { topic, index: partition } = this.ref;
     const firstOffset = Number(batch.firstOffset);
     for (const record of this.#holdsEvents(batch) ? batch.records : []) {
       const offset = firstOffset + record.offsetDelta;

@@ -18,7 +18,7 @@ export class Partitions {
   constructor(cluster: Cluster, reads: readonly Read[], cursor: Cursor) {
     this.#cluster = cluster;
     this.#resumedFrom = cursor;
-    this.all = reads.map(({ place, offset }) => new Partition(place, offset, this.merge));
+    this.all = reads.map(({ ref, offset }) => new Partition(ref, offset, this.merge));
   }
 
   /** What one partition may hold as fetched, and again as unpacked. */
@@ -35,12 +35,12 @@ export class Partitions {
     return patiently(async () => {
       await this.#locate();
       const endOf = await this.#cluster.offsets(
-        this.all.map(({ place }) => place),
+        this.all.map(({ ref }) => ref),
         "end",
       );
       for (const partition of this.all) {
-        const end = endOf(partition.place);
-        if (end < partition.end) throw new Error(`Kafka partition ${nameOf(partition.place)} has become shorter.`);
+        const end = endOf(partition.ref);
+        if (end < partition.end) throw new Error(`Kafka partition ${nameOf(partition.ref)} has become shorter.`);
         [partition.settledEnd, partition.end] = [partition.end, end];
       }
     });
@@ -55,25 +55,24 @@ export class Partitions {
     const wanted = [needy, ...this.all.filter((partition) => partition !== needy && partition.canFetch)];
     const results = await patiently(async (attempt) => {
       if (attempt > 1) await this.#locate();
-      const reads = wanted.map(({ place, unpackedTo }, at) => ({ place, offset: unpackedTo, optional: at > 0 }));
+      const reads = wanted.map(({ ref, unpackedTo }, at) => ({ ref, offset: unpackedTo, optional: at > 0 }));
       return this.#cluster.fetch(reads, this.shareBytes);
     });
-    const byId = new Map(wanted.map((partition) => [idOf(partition.place), partition]));
+    const byId = new Map(wanted.map((partition) => [idOf(partition.ref), partition]));
     for (const fetched of results) byId.get(idOf(fetched))?.receive(fetched);
     return !needy.canFetch;
   }
 
   /** A loss throws a plain error here. The source is then opened again, and judges it by the committed cursor. */
   async #locate(): Promise<void> {
-    const places = new Map((await this.#cluster.places()).map((place) => [nameOf(place), place]));
+    const refs = new Map((await this.#cluster.partitions()).map((ref) => [nameOf(ref), ref]));
     for (const partition of this.all) {
-      const place = places.get(nameOf(partition.place));
-      if (place?.topicId !== partition.place.topicId)
-        throw new Error(`Kafka topic ${partition.place.topic} was deleted.`);
-      partition.place = place;
-      places.delete(nameOf(place));
+      const ref = refs.get(nameOf(partition.ref));
+      if (ref?.topicId !== partition.ref.topicId) throw new Error(`Kafka topic ${partition.ref.topic} was deleted.`);
+      partition.ref = ref;
+      refs.delete(nameOf(ref));
     }
     // These were made since the source opened, so all their records are wanted.
-    for (const place of places.values()) this.all.push(new Partition(place, 0, this.merge));
+    for (const ref of refs.values()) this.all.push(new Partition(ref, 0, this.merge));
   }
 }

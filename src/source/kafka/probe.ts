@@ -4,8 +4,8 @@ import { Cluster } from "./cluster.js";
 import { patiently } from "./resume.js";
 
 async function probe(cluster: Cluster, config: KafkaSourceConfig): Promise<string> {
-  const places = await cluster.places();
-  const topics = new Set(places.map(({ topic }) => topic));
+  const refs = await cluster.partitions();
+  const topics = new Set(refs.map(({ topic }) => topic));
   const absent = config.topics?.filter((topic) => !topics.has(topic)) ?? [];
   if (topics.size === 0) {
     const what = absent.length > 0 ? `named ${absent.join(", ")}` : "whose whole name matches topic_pattern";
@@ -15,13 +15,13 @@ async function probe(cluster: Cluster, config: KafkaSourceConfig): Promise<strin
     );
   }
   // A fetch at the end reads nothing, but takes the same right and the same brokers as a real one.
-  const endOf = await cluster.offsets(places, "end");
+  const endOf = await cluster.offsets(refs, "end");
   await cluster.fetch(
-    places.map((place) => ({ place, offset: endOf(place) })),
+    refs.map((ref) => ({ ref, offset: endOf(ref) })),
     1,
   );
   const waiting = absent.length > 0 ? `; not there yet: ${absent.join(", ")}` : "";
-  return `can read ${places.length} partition(s) of ${topics.size} topic(s)${waiting}`;
+  return `can read ${refs.length} partition(s) of ${topics.size} topic(s)${waiting}`;
 }
 
 /** Says what the source can read, and changes nothing. Throws a `FatalError` that says what to mend. */

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
+import pRetry from "p-retry";
 import { FatalError } from "../../base/errors.js";
 import type { SourceContext } from "../source.js";
 import { type Cluster, nameOf, type Read } from "./cluster.js";
@@ -10,22 +10,15 @@ const ATTEMPTS = 6;
 const GAPS_SHOWN = 5;
 
 /** Waits out the moment in which a new or moved partition has no leader. */
-export async function patiently<T>(action: (attempt: number) => Promise<T>): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await action(attempt);
-    } catch (error) {
-      if (attempt === ATTEMPTS || !isPassing(error)) throw error;
-      await sleep(50 * 2 ** attempt);
-    }
-  }
+export function patiently<T>(action: (attempt: number) => Promise<T>): Promise<T> {
+  return pRetry(action, { retries: ATTEMPTS - 1, minTimeout: 100, shouldRetry: ({ error }) => isPassing(error) });
 }
 
 /** Where each partition resumes, what the cursor then is, and what the broker has lost since. */
 async function findStarts(cluster: Cluster, saved: Cursor): Promise<{ reads: Read[]; cursor: Cursor; gaps: string[] }> {
-  const places = await cluster.places();
-  const [startOf, endOf] = await Promise.all([cluster.offsets(places, "start"), cluster.offsets(places, "end")]);
-  const ids = new Map(places.map(({ topic, topicId }) => [topic, topicId]));
+  const refs = await cluster.partitions();
+  const [startOf, endOf] = await Promise.all([cluster.offsets(refs, "start"), cluster.offsets(refs, "end")]);
+  const ids = new Map(refs.map(({ topic, topicId }) => [topic, topicId]));
   const gaps: string[] = [];
   // A topic that has left the configuration keeps its offsets, in case it comes back.
   const kept = new Map(saved);
@@ -34,17 +27,17 @@ async function findStarts(cluster: Cluster, saved: Cursor): Promise<{ reads: Rea
     gaps.push(`topic ${topic} ${ids.has(topic) ? "was deleted and made again" : "is gone, or hidden from this user"}`);
     kept.delete(topic);
   }
-  const reads = places.map((place): Read => {
-    const [start, end] = [startOf(place), endOf(place)];
-    const offsets = kept.get(place.topic)?.offsets;
-    const offset = offsets === undefined ? start : (offsets[place.index] ?? 0);
-    if (offset >= start && offset <= end) return { place, offset };
+  const reads = refs.map((ref): Read => {
+    const [start, end] = [startOf(ref), endOf(ref)];
+    const offsets = kept.get(ref.topic)?.offsets;
+    const offset = offsets === undefined ? start : (offsets[ref.index] ?? 0);
+    if (offset >= start && offset <= end) return { ref, offset };
     gaps.push(
       offset < start
-        ? `offsets ${offset} to ${start - 1} of ${nameOf(place)} were deleted before they were read`
-        : `${nameOf(place)} was read up to offset ${offset}, but now ends at ${end}`,
+        ? `offsets ${offset} to ${start - 1} of ${nameOf(ref)} were deleted before they were read`
+        : `${nameOf(ref)} was read up to offset ${offset}, but now ends at ${end}`,
     );
-    return { place, offset: start };
+    return { ref, offset: start };
   });
   return { reads, cursor: advance(kept, reads), gaps };
 }

@@ -3,8 +3,8 @@ import { LEDGER } from "../ledger.js";
 import { columnList, groupKeys } from "../merge.js";
 import type { TablePlan } from "../plan.js";
 import { type Connection, MAX_TIMEOUT_MS } from "../server/connection.js";
-import { type Place, qualify } from "../server/place.js";
 import type { Server } from "../server/server.js";
+import { qualify, type TenantSpace } from "../server/space.js";
 import { fieldWriter, postgres } from "./dialect.js";
 
 /** A statement that waits for a lock makes others queue behind it, so it gives up early. */
@@ -53,10 +53,10 @@ export const postgresServer: Server = {
     connection.run([`revoke all on database ${database} from public`]),
   lockLedger: (table: string): string => `lock table ${table} in exclusive mode`,
   // No timeout of the server's ends a COPY that waits for its client.
-  endFrozenLoad: (connection: Connection, place: Place, timeoutMs: number): Promise<void> =>
+  endFrozenLoad: (connection: Connection, space: TenantSpace, timeoutMs: number): Promise<void> =>
     connection.run([
       `select pg_terminate_backend(pid) from pg_locks join pg_stat_activity using (pid)
-     where database = datid and datname = current_database() and relation = to_regclass(${postgres.literal(qualify(place, LEDGER))})
+     where database = datid and datname = current_database() and relation = to_regclass(${postgres.literal(qualify(space, LEDGER))})
        and mode = 'ExclusiveLock' and granted and wait_event_type = 'Client'
        and state_change < now() - interval '${timeoutMs} milliseconds'`,
     ]),

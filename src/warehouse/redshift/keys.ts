@@ -1,6 +1,6 @@
 import type { Connection } from "../server/connection.js";
 import { StartAgain } from "../server/faults.js";
-import { type Place, qualify } from "../server/place.js";
+import { qualify, type TenantSpace } from "../server/space.js";
 
 /**
  * Retyping a column drops it, which Redshift refuses for a distribution or sort key. In a table that was created
@@ -9,7 +9,7 @@ import { type Place, qualify } from "../server/place.js";
  */
 export async function moveKeysOff(
   connection: Connection,
-  place: Place,
+  space: TenantSpace,
   table: string,
   columns: readonly string[],
 ): Promise<void> {
@@ -17,7 +17,7 @@ export async function moveKeysOff(
     `select a.attname, a.attisdistkey, a.attsortkeyord from pg_attribute a
      join pg_class c on c.oid = a.attrelid join pg_namespace n on n.oid = c.relnamespace
      where n.nspname = $1 and c.relname = $2`,
-    [place.schema, table],
+    [space.schema, table],
   );
   const retyped = all.filter(([name]) => columns.includes(name ?? ""));
   const changes = [
@@ -26,6 +26,6 @@ export async function moveKeysOff(
   ];
   if (changes.length === 0) return;
   await connection.run(["rollback"]);
-  for (const change of changes) await connection.run([`alter table ${qualify(place, table)} alter ${change}`]);
+  for (const change of changes) await connection.run([`alter table ${qualify(space, table)} alter ${change}`]);
   throw new StartAgain(`the keys of table ${table} had to move to _cdc_key first`);
 }

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import pRetry, { type RetryContext } from "p-retry";
 import { codeOf, messageOf } from "../../base/errors.js";
 
 export const ATTEMPTS = 8;
@@ -29,14 +29,10 @@ export function unless(codes: readonly string[]): (error: unknown) => undefined 
 }
 
 /** Runs `work` again when it loses a race with another session, or when `alsoIf` says so. */
-export async function retrying<T>(work: () => Promise<T>, alsoIf?: (error: unknown) => boolean): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await work();
-    } catch (error) {
-      const lostRace = codeOf(error) !== undefined && CONFLICT.test(messageOf(error));
-      if (attempt === ATTEMPTS || !(lostRace || error instanceof StartAgain || alsoIf?.(error))) throw error;
-      await sleep(Math.random() * 10 * 2 ** attempt);
-    }
-  }
+export function retrying<T>(work: () => Promise<T>, alsoIf?: (error: unknown) => boolean): Promise<T> {
+  const shouldRetry = ({ error }: RetryContext): boolean =>
+    (codeOf(error) !== undefined && CONFLICT.test(messageOf(error))) ||
+    error instanceof StartAgain ||
+    alsoIf?.(error) === true;
+  return pRetry(() => work(), { retries: ATTEMPTS - 1, minTimeout: 7, randomize: true, shouldRetry });
 }

@@ -8,26 +8,26 @@ import { jsonNumber, ONE_SELECT } from "../query.js";
 import type { QueryResult } from "../warehouse.js";
 import type { Connection, Login } from "./connection.js";
 import { DUPLICATE, hasCode, retrying, WRONG_PASSWORD } from "./faults.js";
-import type { Place } from "./place.js";
 import type { Server } from "./server.js";
+import type { TenantSpace } from "./space.js";
 
 const FETCH = "fetch forward 1000 from _cdc_rows";
 
-export async function hasReader(admin: Connection, place: Place): Promise<boolean> {
-  return (await admin.rows("select 1 from pg_user where usename = $1", [place.reader])).length > 0;
+export async function hasReader(admin: Connection, space: TenantSpace): Promise<boolean> {
+  return (await admin.rows("select 1 from pg_user where usename = $1", [space.reader])).length > 0;
 }
 
 /** Gives a tenant's reader role the right to read its tables. */
-async function prepareReader(server: Server, admin: Connection, place: Place, catalog: Catalog): Promise<void> {
-  const [role, schema] = [quoteName(place.reader), quoteName(place.schema)];
+async function prepareReader(server: Server, admin: Connection, space: TenantSpace, catalog: Catalog): Promise<void> {
+  const [role, schema] = [quoteName(space.reader), quoteName(space.schema)];
   await admin.run([
-    ...((await hasReader(admin, place)) ? [] : [`create user ${role} ${server.noPassword}`]),
-    ...server.allowConnect(quoteName(place.database), role),
+    ...((await hasReader(admin, space)) ? [] : [`create user ${role} ${server.noPassword}`]),
+    ...server.allowConnect(quoteName(space.database), role),
     `grant usage on schema ${schema} to ${role}`,
   ]);
   // Only where it is missing, as a grant can collide with a load that is altering the table.
   for (const table of catalog.map(({ name }) => `${schema}.${quoteName(name)}`)) {
-    const [allowed] = await admin.rows("select has_table_privilege($1, $2, 'select')", [place.reader, table]);
+    const [allowed] = await admin.rows("select has_table_privilege($1, $2, 'select')", [space.reader, table]);
     if (allowed?.[0] !== "t") await admin.run([`grant select on ${table} to ${role}`]);
   }
 }
@@ -39,20 +39,20 @@ async function prepareReader(server: Server, admin: Connection, place: Place, ca
 export async function openReader(
   server: Server,
   admin: Connection,
-  place: Place,
+  space: TenantSpace,
   catalog: Catalog,
   connect: (login: Login) => Promise<Connection>,
 ): Promise<Connection> {
-  const role = quoteName(place.reader);
+  const role = quoteName(space.reader);
   const disable = (): Promise<void> => retrying(() => admin.run([`alter user ${role} ${server.noPassword}`]));
   const attempt = async (): Promise<Connection> => {
-    await prepareReader(server, admin, place, catalog);
+    await prepareReader(server, admin, space, catalog);
     // Redshift wants a capital, a small letter and a digit.
     const password = `Aa1${randomBytes(24).toString("hex")}`;
     let reader: Connection | undefined;
     try {
       await admin.run([`alter user ${role} password '${password}'`]);
-      reader = await connect({ user: place.reader, password });
+      reader = await connect({ user: space.reader, password });
       await disable();
       return reader;
     } catch (error) {

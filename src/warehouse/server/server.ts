@@ -2,9 +2,9 @@ import type { Dialect } from "../dialect.js";
 import type { TablePlan } from "../plan.js";
 import type { Target } from "../warehouse.js";
 import type { Connection } from "./connection.js";
-import type { Place } from "./place.js";
+import type { TenantSpace } from "./space.js";
 
-/** How PostgreSQL and Redshift differ, beyond their dialects. Names come quoted, except where a place is given. */
+/** How PostgreSQL and Redshift differ, beyond their dialects. Names come quoted, except where a space is given. */
 export interface Server {
   readonly dialect: Dialect;
   /** Databases that came with the server, which no tenant may have. */
@@ -15,7 +15,7 @@ export interface Server {
   begin(kind: "write" | "read", timeoutMs: number): string[];
   createDatabase(database: string): string;
   /** Ends the sessions in a database, unless dropping it does that. */
-  endSessions(place: Place): string[];
+  endSessions(space: TenantSpace): string[];
   dropDatabase(database: string): string;
   /** Selects the names of the objects outside the schema `$1` that a cascading drop of it would take. */
   readonly outsideDependents: string;
@@ -24,9 +24,9 @@ export interface Server {
   /** Shuts out other loads, until the transaction ends. */
   lockLedger(table: string): string;
   /** Ends the load that holds that lock, if its process seems to have frozen. */
-  endFrozenLoad(connection: Connection, place: Place, timeoutMs: number): Promise<void>;
+  endFrozenLoad(connection: Connection, space: TenantSpace, timeoutMs: number): Promise<void>;
   /** Clears the way for retyping columns. It may end the load's transaction, and then throws `StartAgain`. */
-  beforeRetype?(connection: Connection, place: Place, table: string, columns: readonly string[]): Promise<void>;
+  beforeRetype?(connection: Connection, space: TenantSpace, table: string, columns: readonly string[]): Promise<void>;
   /** Replaces the samples of a table's values that the planner keeps, and that its readers can select. */
   resample(table: string): string[];
   /** Keeps tables from being rewritten under a snapshot. */

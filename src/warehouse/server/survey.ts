@@ -3,7 +3,7 @@ import { assertOwner, DamagedError, LEDGER, loadedTables, selectLedger, type Tex
 import type { Target } from "../warehouse.js";
 import type { Connection } from "./connection.js";
 import { ABSENT, unless } from "./faults.js";
-import { type Place, qualify, STATE_SCHEMAS } from "./place.js";
+import { qualify, STATE_SCHEMAS, type TenantSpace } from "./space.js";
 
 /** What a tenant's database or schema holds. */
 export interface Survey {
@@ -26,21 +26,21 @@ const RELATIONS = `select n.nspname, o.relname, a.attname from pg_class o join p
   where o.relkind in ('r', 'p', 'f', 'v', 'm', 'S') and ${USERS}`;
 const FUNCTIONS = `select n.nspname, o.proname from pg_proc o join pg_namespace n on n.oid = o.pronamespace where ${USERS}`;
 
-/** Works on a damaged place. Refuses if the ledger names another tenant. */
-export async function survey(connection: Connection, target: Target, place: Place): Promise<Survey> {
+/** Works on a damaged space. Refuses if the ledger names another tenant. */
+export async function survey(connection: Connection, target: Target, space: TenantSpace): Promise<Survey> {
   const list = (sql: string): Promise<TextRow[]> =>
-    place.isolation === "database"
+    space.isolation === "database"
       ? connection.rows(sql)
-      : connection.rows(`${sql} and n.nspname = $1`, [place.schema]);
+      : connection.rows(`${sql} and n.nspname = $1`, [space.schema]);
   const relations = await list(RELATIONS);
-  const here = relations.filter(([schema]) => schema === place.schema);
+  const here = relations.filter(([schema]) => schema === space.schema);
   const marked = here.some(([, name]) => name === LEDGER);
-  const rows = marked ? await ledgerRows(connection, target, place).catch(unlessDamaged) : [];
+  const rows = marked ? await ledgerRows(connection, target, space).catch(unlessDamaged) : [];
   assertOwner(target, rows?.[0]?.[2]);
   const keyed = here.filter(([, , key]) => key !== null).map(([, name]) => name ?? "");
   const loaded = loadedTables(target, rows ?? [], keyed);
   const others = relations.filter(
-    ([schema, name]) => schema !== place.schema || (name !== LEDGER && !loaded.includes(name ?? "")),
+    ([schema, name]) => schema !== space.schema || (name !== LEDGER && !loaded.includes(name ?? "")),
   );
   const foreign = [...others, ...(await list(FUNCTIONS))].map(([schema, name]) => `${schema}.${name}`).sort();
   const guest =
@@ -48,33 +48,33 @@ export async function survey(connection: Connection, target: Target, place: Plac
   return { marked, loaded, foreign, guest };
 }
 
-/** An erasure drops the whole place, so a first load takes only an empty one. */
-export function assertFree(target: Target, place: Place, { marked, loaded, foreign }: Survey): void {
+/** An erasure drops the whole space, so a first load takes only an empty one. */
+export function assertFree(target: Target, space: TenantSpace, { marked, loaded, foreign }: Survey): void {
   if (marked) return;
   if (loaded.length > 0) throw new DamagedError(target, `${LEDGER} is missing`);
   if (foreign.length === 0) return;
   throw new FatalError(
-    `the ${place.isolation} "${place.name}" is in use for something else: it holds ${foreign[0]}. ` +
+    `the ${space.isolation} "${space.name}" is in use for something else: it holds ${foreign[0]}. ` +
       "Give the tenant a new or empty one with tenants import",
   );
 }
 
-export async function hasDatabase(connection: Connection, place: Place): Promise<boolean> {
-  return (await connection.rows("select 1 from pg_database where datname = $1", [place.database])).length > 0;
+export async function hasDatabase(connection: Connection, space: TenantSpace): Promise<boolean> {
+  return (await connection.rows("select 1 from pg_database where datname = $1", [space.database])).length > 0;
 }
 
-export async function hasSchema(connection: Connection, place: Place): Promise<boolean> {
-  return (await connection.rows("select 1 from pg_namespace where nspname = $1", [place.schema])).length > 0;
+export async function hasSchema(connection: Connection, space: TenantSpace): Promise<boolean> {
+  return (await connection.rows("select 1 from pg_namespace where nspname = $1", [space.schema])).length > 0;
 }
 
 /** Needs no right on the schema. */
-export async function hasLedger(connection: Connection, place: Place): Promise<boolean> {
+export async function hasLedger(connection: Connection, space: TenantSpace): Promise<boolean> {
   const sql = "select 1 from pg_tables where schemaname = $1 and tablename = $2";
-  return (await connection.rows(sql, [place.schema, LEDGER])).length > 0;
+  return (await connection.rows(sql, [space.schema, LEDGER])).length > 0;
 }
 
-export function ledgerRows(connection: Connection, target: Target, place: Place): Promise<TextRow[]> {
-  return connection.rows(selectLedger(qualify(place, LEDGER))).catch((error: unknown) => {
+export function ledgerRows(connection: Connection, target: Target, space: TenantSpace): Promise<TextRow[]> {
+  return connection.rows(selectLedger(qualify(space, LEDGER))).catch((error: unknown) => {
     throw codeOf(error) === "42703" ? new DamagedError(target, `${LEDGER} has lost a column`) : error;
   });
 }

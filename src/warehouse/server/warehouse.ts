@@ -8,7 +8,7 @@ import { merge, renderedColumns, type Transaction } from "../merge.js";
 import { nothingLoaded } from "../query.js";
 import type { Ledger, Load, Loaded, QueryResult, Snapshot, Target, Warehouse } from "../warehouse.js";
 import { Connection, homeDatabase, type Login, urlFor } from "./connection.js";
-import { dropPlace } from "./drop.js";
+import { dropSpace } from "./drop.js";
 import {
   ABSENT,
   ATTEMPTS,
@@ -21,10 +21,10 @@ import {
   TIMED_OUT,
   unless,
 } from "./faults.js";
-import { type Place, placeOf, qualify } from "./place.js";
 import { Pool } from "./pool.js";
 import { openReader, select } from "./reader.js";
 import type { Server } from "./server.js";
+import { qualify, spaceOf, type TenantSpace } from "./space.js";
 import { assertFree, hasDatabase, hasLedger, hasSchema, ledgerRows, type Survey, survey, VACANT } from "./survey.js";
 
 const DEFAULT_CONNECTIONS = 8;
@@ -53,27 +53,27 @@ export class ServerWarehouse implements Warehouse {
   }
 
   async load(target: Target, load: Load): Promise<Loaded> {
-    const place = this.#place(target);
+    const space = this.#space(target);
     const attempt = (): Promise<Loaded | undefined> =>
-      this.#in(place.database, async (connection) => {
-        if (!(await this.#lockLedger(connection, place))) return undefined;
+      this.#in(space.database, async (connection) => {
+        if (!(await this.#lockLedger(connection, space))) return undefined;
         const transaction: Transaction = {
           dialect: this.server.dialect,
-          qualify: (table) => qualify(place, table),
+          qualify: (table) => qualify(space, table),
           run: (statements) => connection.run(statements),
-          beforeRetype: (table, columns) => this.server.beforeRetype?.(connection, place, table, columns),
-          write: (plan) => this.server.write(connection, qualify(place, plan.after.name), plan, target),
+          beforeRetype: (table, columns) => this.server.beforeRetype?.(connection, space, table, columns),
+          write: (plan) => this.server.write(connection, qualify(space, plan.after.name), plan, target),
         };
-        return merge(transaction, parseLedger(target, await ledgerRows(connection, target, place)), this.tables, load);
+        return merge(transaction, parseLedger(target, await ledgerRows(connection, target, space)), this.tables, load);
       }).catch(unless([NO_DATABASE]));
 
     const loaded = await retrying(attempt);
     if (loaded) return loaded;
     // A load that would be refused creates nothing.
     load.checkLedger(null);
-    assertFree(target, place, await this.#survey(target, place));
+    assertFree(target, space, await this.#survey(target, space));
     await retrying(
-      () => this.#create(place),
+      () => this.#create(space),
       (error) => hasCode(error, DUPLICATE),
     );
     return (
@@ -82,36 +82,36 @@ export class ServerWarehouse implements Warehouse {
   }
 
   /** Begins a load's transaction. False, with none open, if there is no ledger. */
-  async #lockLedger(connection: Connection, place: Place): Promise<boolean> {
+  async #lockLedger(connection: Connection, space: TenantSpace): Promise<boolean> {
     try {
-      await connection.run([...this.#begin("write"), this.server.lockLedger(qualify(place, LEDGER))]);
+      await connection.run([...this.#begin("write"), this.server.lockLedger(qualify(space, LEDGER))]);
       return true;
     } catch (error) {
       if (!hasCode(error, [...ABSENT, ...TIMED_OUT])) throw error;
       await connection.run(["rollback"]);
       if (hasCode(error, ABSENT)) return false;
-      await this.server.endFrozenLoad(connection, place, this.#timeoutMs);
+      await this.server.endFrozenLoad(connection, space, this.#timeoutMs);
       throw error;
     }
   }
 
-  async #create(place: Place): Promise<void> {
+  async #create(space: TenantSpace): Promise<void> {
     const { server } = this;
-    const database = quoteName(place.database);
+    const database = quoteName(space.database);
     const ownDatabase = this.config.isolation === "database";
     if (ownDatabase) {
       await this.#in(this.#home, async (connection) => {
-        if (!(await hasDatabase(connection, place))) await connection.run([server.createDatabase(database)]);
+        if (!(await hasDatabase(connection, space))) await connection.run([server.createDatabase(database)]);
       });
     }
-    await this.#in(place.database, async (connection) => {
+    await this.#in(space.database, async (connection) => {
       // Asked first, as even "if not exists" needs the right to create one.
-      const exists = await hasSchema(connection, place);
+      const exists = await hasSchema(connection, space);
       await connection.run(this.#begin("write"));
       if (ownDatabase) await server.seal(connection, database);
       await connection.run([
-        ...(exists ? [] : [`create schema ${quoteName(place.schema)}`]),
-        createLedger(server.dialect, qualify(place, LEDGER)),
+        ...(exists ? [] : [`create schema ${quoteName(space.schema)}`]),
+        createLedger(server.dialect, qualify(space, LEDGER)),
         "commit",
       ]);
     });
@@ -122,17 +122,17 @@ export class ServerWarehouse implements Warehouse {
   }
 
   async query<T>(target: Target, sql: string, use: (result: QueryResult) => Promise<T>): Promise<T> {
-    const place = this.#place(target);
+    const space = this.#space(target);
     const { ledger, catalog } = ownContents(target, await this.#ledgerRows(target));
     if (!ledger) throw nothingLoaded(target);
     const connect = (login: Login): Promise<Connection> =>
-      this.#connect(urlFor(this.config.url, place.database, login));
-    return this.#in(place.database, async (admin) => {
-      const reader = await openReader(this.server, admin, place, catalog, connect);
+      this.#connect(urlFor(this.config.url, space.database, login));
+    return this.#in(space.database, async (admin) => {
+      const reader = await openReader(this.server, admin, space, catalog, connect);
       try {
         // The reader takes over its turn in the pool.
         await admin.close();
-        await reader.run([...this.#begin("read"), `set search_path to '${place.schema}'`]);
+        await reader.run([...this.#begin("read"), `set search_path to '${space.schema}'`]);
         return await select(reader, sql).then(use);
       } finally {
         await reader.close();
@@ -141,16 +141,16 @@ export class ServerWarehouse implements Warehouse {
   }
 
   async snapshot<T>(target: Target, use: (snapshot: Snapshot) => Promise<T>): Promise<T> {
-    const place = this.#place(target);
+    const space = this.#space(target);
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
       const { catalog: locked } = ownContents(target, await this.#ledgerRows(target));
       if (locked.length === 0) return use({ tables: [], async *read() {} });
-      const done = await this.#in(place.database, async (connection) => {
-        const locks = this.server.lockForReading(locked.map(({ name }) => qualify(place, name)));
+      const done = await this.#in(space.database, async (connection) => {
+        const locks = this.server.lockForReading(locked.map(({ name }) => qualify(space, name)));
         await connection.run([...this.#begin("read"), ...locks]);
-        const { catalog } = ownContents(target, await ledgerRows(connection, target, place));
+        const { catalog } = ownContents(target, await ledgerRows(connection, target, space));
         // A table that came in between is not locked.
-        const read = (table: CatalogTable): AsyncIterable<TextRow[]> => this.#pages(connection, place, table);
+        const read = (table: CatalogTable): AsyncIterable<TextRow[]> => this.#pages(connection, space, table);
         const done = catalog.length === locked.length ? { result: await use({ tables: catalog, read }) } : undefined;
         await connection.run(["rollback"]);
         return done;
@@ -160,10 +160,10 @@ export class ServerWarehouse implements Warehouse {
     throw new Error(`the tables of database ${target.database} keep changing. Try again`);
   }
 
-  async *#pages(connection: Connection, place: Place, table: CatalogTable): AsyncGenerator<TextRow[]> {
+  async *#pages(connection: Connection, space: TenantSpace, table: CatalogTable): AsyncGenerator<TextRow[]> {
     const columns = renderedColumns(this.server.dialect, table).map((column, at) => `${column} as c${at}`);
     await connection.run([
-      `declare _cdc_rows cursor for select ${columns.join(", ")} from ${qualify(place, table.name)}`,
+      `declare _cdc_rows cursor for select ${columns.join(", ")} from ${qualify(space, table.name)}`,
     ]);
     const fetch = `fetch forward ${pageRows(table)} from _cdc_rows`;
     for (let page = await connection.rows(fetch); page.length > 0; page = await connection.rows(fetch)) yield page;
@@ -171,22 +171,22 @@ export class ServerWarehouse implements Warehouse {
   }
 
   async scrub(target: Target): Promise<void> {
-    const place = this.#place(target);
+    const space = this.#space(target);
     for (const { name } of ownContents(target, await this.#ledgerRows(target)).catalog) {
-      const statements = [...this.#begin("write"), ...this.server.resample(qualify(place, name)), "commit"];
-      await retrying(() => this.#in(place.database, (connection) => connection.run(statements)));
+      const statements = [...this.#begin("write"), ...this.server.resample(qualify(space, name)), "commit"];
+      await retrying(() => this.#in(space.database, (connection) => connection.run(statements)));
     }
   }
 
   async clear(target: Target): Promise<void> {
-    const place = this.#place(target);
-    const { marked, loaded } = await this.#survey(target, place);
+    const space = this.#space(target);
+    const { marked, loaded } = await this.#survey(target, space);
     if (!marked && loaded.length === 0) return;
-    const ledger = qualify(place, LEDGER);
+    const ledger = qualify(space, LEDGER);
     // The ledger goes first, as in a load. An empty one stays, to mark the database as ours.
-    const drops = [LEDGER, ...loaded].map((name) => `drop table if exists ${qualify(place, name)}`);
+    const drops = [LEDGER, ...loaded].map((name) => `drop table if exists ${qualify(space, name)}`);
     const statements = [...this.#begin("write"), ...drops, createLedger(this.server.dialect, ledger), "commit"];
-    await retrying(() => this.#in(place.database, (connection) => connection.run(statements))).catch(
+    await retrying(() => this.#in(space.database, (connection) => connection.run(statements))).catch(
       (error: unknown) => {
         if (!hasCode(error, [HAS_DEPENDENTS])) throw error;
         throw new FatalError(`${messageOf(error)}. Drop the views on it, and create them again after the rebuild`);
@@ -195,26 +195,26 @@ export class ServerWarehouse implements Warehouse {
   }
 
   async drop(target: Target): Promise<void> {
-    const place = placeOf(this.server, this.config, target);
-    if (place.reserved) {
+    const space = spaceOf(this.server, this.config, target);
+    if (space.reserved) {
       // Nothing loads there, but the URL may have named another database at the time.
-      const isHome = place.isolation === "database" && place.name === this.#home;
-      if (!isHome || !(await this.#survey(target, place)).marked) return;
-      throw new FatalError(`the warehouse's url names the tenant's database "${place.name}". Point it at another`);
+      const isHome = space.isolation === "database" && space.name === this.#home;
+      if (!isHome || !(await this.#survey(target, space)).marked) return;
+      throw new FatalError(`the warehouse's url names the tenant's database "${space.name}". Point it at another`);
     }
-    const found = await this.#survey(target, place);
-    if (place.isolation === "database") this.#pool.closeIdle(urlFor(this.config.url, place.database));
-    await this.#in(this.#home, (home) => dropPlace(this.server, home, place, found));
+    const found = await this.#survey(target, space);
+    if (space.isolation === "database") this.#pool.closeIdle(urlFor(this.config.url, space.database));
+    await this.#in(this.#home, (home) => dropSpace(this.server, home, space, found));
   }
 
   async otherIsolation(target: Target): Promise<Warehouse | undefined> {
     const config = { ...this.config, isolation: this.config.isolation === "schema" ? "database" : "schema" } as const;
-    const place = placeOf(this.server, config, target);
+    const space = spaceOf(this.server, config, target);
     // Asked first, as the server may let this login into no database but the URL's.
-    if (place.reserved || !(await this.#in(this.#home, (home) => hasDatabase(home, place)))) return undefined;
+    if (space.reserved || !(await this.#in(this.#home, (home) => hasDatabase(home, space)))) return undefined;
     // A database that shuts this login out is not one that it loaded.
-    const find = (connection: Connection): Promise<boolean> => hasLedger(connection, place);
-    const marked = await this.#in(place.database, find).catch(unless([NO_DATABASE, DENIED]));
+    const find = (connection: Connection): Promise<boolean> => hasLedger(connection, space);
+    const marked = await this.#in(space.database, find).catch(unless([NO_DATABASE, DENIED]));
     return marked ? new ServerWarehouse(this.server, config, this.tables, this.#pool) : undefined;
   }
 
@@ -222,20 +222,20 @@ export class ServerWarehouse implements Warehouse {
     this.#pool.close();
   }
 
-  async #survey(target: Target, place: Place): Promise<Survey> {
+  async #survey(target: Target, space: TenantSpace): Promise<Survey> {
     const look = (connection: Connection): Promise<Survey> =>
-      survey(connection, target, place).catch(async (error: unknown) => {
+      survey(connection, target, space).catch(async (error: unknown) => {
         // On Redshift a load's lock shuts out readers too, so a frozen one would hold up a rebuild or an erasure.
-        if (hasCode(error, TIMED_OUT)) await this.server.endFrozenLoad(connection, place, this.#timeoutMs);
+        if (hasCode(error, TIMED_OUT)) await this.server.endFrozenLoad(connection, space, this.#timeoutMs);
         throw error;
       });
-    return (await this.#in(place.database, look).catch(unless([NO_DATABASE]))) ?? VACANT;
+    return (await this.#in(space.database, look).catch(unless([NO_DATABASE]))) ?? VACANT;
   }
 
   async #ledgerRows(target: Target): Promise<TextRow[]> {
-    const place = this.#place(target);
+    const space = this.#space(target);
     return (
-      (await this.#in(place.database, (connection) => ledgerRows(connection, target, place)).catch(unless(ABSENT))) ??
+      (await this.#in(space.database, (connection) => ledgerRows(connection, target, space)).catch(unless(ABSENT))) ??
       []
     );
   }
@@ -252,11 +252,11 @@ export class ServerWarehouse implements Warehouse {
     return this.#pool.use(urlFor(this.config.url, database), use);
   }
 
-  #place(target: Target): Place {
-    const place = placeOf(this.server, this.config, target);
-    if (!place.reserved) return place;
+  #space(target: Target): TenantSpace {
+    const space = spaceOf(this.server, this.config, target);
+    if (!space.reserved) return space;
     throw new UsageError(
-      `a tenant cannot have the ${place.isolation} "${place.name}". Give it one of its own with tenants import`,
+      `a tenant cannot have the ${space.isolation} "${space.name}". Give it one of its own with tenants import`,
     );
   }
 }

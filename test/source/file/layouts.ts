@@ -1,6 +1,6 @@
 import type { Message } from "../../../src/model/message.js";
 import { Fingerprint } from "../../../src/source/file/fingerprint.js";
-import { type Place, Splitter } from "../../../src/source/file/splitter.js";
+import { type Bookmark, Splitter } from "../../../src/source/file/splitter.js";
 
 const source = { version: "3.6.1.Final", db: "kds", table: "orders", lsn: 7 };
 const fields = [
@@ -75,15 +75,15 @@ export interface Step {
 /** Reads a file as it is written in steps, and then as a complete one. */
 export function split(content: string | Buffer, steps: Step[] = [], last: "possibly" | "never" = "never"): Message[] {
   const bytes = Buffer.from(content);
-  let place: Place = { consumed: Fingerprint.EMPTY, line: 1, skipping: false, context: {} };
-  let splitter = new Splitter("a", place);
+  let bookmark: Bookmark = { consumed: Fingerprint.EMPTY, line: 1, skipping: false, context: {} };
+  let splitter = new Splitter("a", bookmark);
   const committed: Message[] = [];
-  let read: { message: Message; place(): Place }[] = [];
+  let read: { message: Message; bookmark(): Bookmark }[] = [];
   let [written, pushed] = [0, 0];
   const drain = (more) => {
     for (let next = splitter.next(more); next; next = splitter.next(more)) {
-      const { messages, placeAfter } = next;
-      read.push(...messages.map((message, index) => ({ message, place: () => placeAfter(index + 1) })));
+      const { messages, bookmarkAfter } = next;
+      read.push(...messages.map((message, index) => ({ message, bookmark: () => bookmarkAfter(index + 1) })));
     }
   };
   for (const { bytes: count, pause, keep } of [...steps, { bytes: bytes.length, pause: true }]) {
@@ -95,8 +95,8 @@ export function split(content: string | Buffer, steps: Step[] = [], last: "possi
     if (pause) drain("possibly");
     if (keep === undefined) continue;
     committed.push(...read.slice(0, keep).map(({ message }) => message));
-    place = read.slice(0, keep).at(-1)?.place() ?? place;
-    [splitter, read, pushed] = [new Splitter("a", place), [], place.consumed.length];
+    bookmark = read.slice(0, keep).at(-1)?.bookmark() ?? bookmark;
+    [splitter, read, pushed] = [new Splitter("a", bookmark), [], bookmark.consumed.length];
   }
   drain(last);
   return [...committed, ...read.map(({ message }) => message)];

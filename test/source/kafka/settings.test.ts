@@ -31,7 +31,7 @@ describe("a Kafka source's settings", () => {
 
 describe("a Kafka cursor", () => {
   it("holds a topic of any name", () => {
-    const cursor = advance(new Map(), [{ place: { topic: "__proto__", topicId: "id", index: 0 }, offset: 7 }]);
+    const cursor = advance(new Map(), [{ ref: { topic: "__proto__", topicId: "id", index: 0 }, offset: 7 }]);
     expect([...parseCursor(formatCursor(cursor), "kds")]).toEqual([["__proto__", { id: "id", offsets: [7] }]]);
   });
 

@@ -1,15 +1,17 @@
+import PQueue from "p-queue";
 import type { Config } from "../config/config.js";
 import type { DueTenant } from "../state/tenant-loads.js";
 
-/** Jobs that say "drain this tenant". The state stays the truth, so a lost job is only added again. */
-export interface Jobs {
-  /** A tenant that has a job already gets no second one. */
+/** The tenants that wait to be drained. The state stays the truth, so one that is lost here is only added again. */
+export interface DrainQueue {
+  /** A tenant that is queued, or is being drained, is not added twice. */
   add(tenants: readonly DueTenant[]): Promise<void>;
-  /** Waits for the jobs under way. */
+  /** Waits for the drains under way. */
   close(): Promise<void>;
 }
 
-export type Work = (tenantId: string) => Promise<void>;
+/** Must not throw. */
+export type DrainTenant = (tenantId: string) => Promise<void>;
 
 /** For a tenant that has chores, but no warehouse in this configuration. */
 const OTHER_LANE = "other";
@@ -32,41 +34,33 @@ export function laneOf({ warehouse, attempts }: DueTenant, lanes: ReadonlyMap<st
   return warehouse !== null && lanes.has(lane) ? lane : OTHER_LANE;
 }
 
-/** The jobs of a single process. `work` must not throw. */
-export class Pool implements Jobs {
-  readonly #lanes: Map<string, { free: number; waiting: string[] }>;
-  readonly #running = new Map<string, Promise<void>>();
+/** The queue of a single process. */
+export class LocalDrainQueue implements DrainQueue {
+  readonly #lanes: Map<string, PQueue>;
+  readonly #running = new Set<string>();
 
   constructor(
     config: Config,
-    private readonly work: Work,
+    private readonly drain: DrainTenant,
   ) {
-    this.#lanes = new Map([...lanesOf(config)].map(([name, free]) => [name, { free, waiting: [] }]));
+    this.#lanes = new Map([...lanesOf(config)].map(([name, concurrency]) => [name, new PQueue({ concurrency })]));
   }
 
+  /** These tenants replace those that were waiting, which may no longer be due. */
   async add(tenants: readonly DueTenant[]): Promise<void> {
-    for (const lane of this.#lanes.values()) lane.waiting = [];
+    for (const lane of this.#lanes.values()) lane.clear();
     for (const tenant of tenants) {
-      if (!this.#running.has(tenant.tenant_id))
-        this.#lanes.get(laneOf(tenant, this.#lanes))?.waiting.push(tenant.tenant_id);
-    }
-    for (const lane of this.#lanes.values()) this.#start(lane);
-  }
-
-  #start(lane: { free: number; waiting: string[] }): void {
-    for (const tenantId of lane.waiting.splice(0, lane.free)) {
-      lane.free--;
-      const job = this.work(tenantId).finally(() => {
-        this.#running.delete(tenantId);
-        lane.free++;
-        this.#start(lane);
+      const { tenant_id } = tenant;
+      if (this.#running.has(tenant_id)) continue;
+      void this.#lanes.get(laneOf(tenant, this.#lanes))?.add(() => {
+        this.#running.add(tenant_id);
+        return this.drain(tenant_id).finally(() => this.#running.delete(tenant_id));
       });
-      this.#running.set(tenantId, job);
     }
   }
 
   async close(): Promise<void> {
     await this.add([]);
-    await Promise.all(this.#running.values());
+    await Promise.all([...this.#lanes.values()].map((lane) => lane.onIdle()));
   }
 }

@@ -4,7 +4,7 @@ import type { Sql } from "../state/sql.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 
 /** What a command has asked for a tenant, and no run has finished yet. */
-export interface Work {
+export interface UnfinishedChore {
   readonly tenant_id: string;
   readonly kind: Chore["kind"];
   /** The store that is being purged. */
@@ -14,9 +14,9 @@ export interface Work {
 
 const REBUILD: Chore = { kind: "rebuild" };
 
-export async function readWork(sql: Sql, loads: readonly TenantLoad[]): Promise<Work[]> {
+export async function readUnfinished(sql: Sql, loads: readonly TenantLoad[]): Promise<UnfinishedChore[]> {
   const chores = await readChores(sql);
-  return loads.flatMap(({ tenant: { tenantId: tenant_id }, must_clear, error }): Work[] => {
+  return loads.flatMap(({ tenant: { tenantId: tenant_id }, must_clear, error }): UnfinishedChore[] => {
     const own = chores.filter((record) => record.tenant_id === tenant_id).map(({ chore }) => chore);
     const rebuilds = must_clear || own.some(({ kind }) => kind === "rebuild");
     const all: Chore[] = [...(rebuilds ? [REBUILD] : []), ...own.filter(({ kind }) => kind !== "rebuild")];

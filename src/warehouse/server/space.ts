@@ -11,7 +11,7 @@ import type { Server } from "./server.js";
 export const STATE_SCHEMAS: readonly string[] = [STATE_SCHEMA, `${STATE_SCHEMA}_jobs`];
 
 /** Where a tenant's tables are. Nothing here is quoted. */
-export interface Place {
+export interface TenantSpace {
   readonly isolation: ServerConfig["isolation"];
   /** Of the database or the schema, whichever is the tenant's. */
   readonly name: string;
@@ -23,7 +23,7 @@ export interface Place {
   readonly reserved: boolean;
 }
 
-export function placeOf(server: Server, config: ServerConfig, target: Target): Place {
+export function spaceOf(server: Server, config: ServerConfig, target: Target): TenantSpace {
   const { isolation } = config;
   const home = homeDatabase(config);
   const name = server.dialect.spell(target.database);
@@ -36,6 +36,6 @@ export function placeOf(server: Server, config: ServerConfig, target: Target): P
   return { isolation, name, database, schema, reader, reserved: shared || !ID.test(name) };
 }
 
-export function qualify(place: Place, table: string): string {
-  return `${quoteName(place.schema)}.${quoteName(table)}`;
+export function qualify(space: TenantSpace, table: string): string {
+  return `${quoteName(space.schema)}.${quoteName(table)}`;
 }
