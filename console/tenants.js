@@ -101,6 +101,7 @@ function tenantView(id) {
         id,
         canRetry && h("button.primary", { onclick: retry }, "Retry now"),
         error && notice(blocked_reason === "inactive" ? "warn" : "bad", prose(error)),
+        tenant.lake_error && notice("bad", prose(`Its batches are not reaching the lake. ${tenant.lake_error}`)),
         unfinished.map((work) => work.tenant_id === id && notice("plain", `Its ${work.kind} is not finished.`)),
         facts({
           State: stateOf(tenant),

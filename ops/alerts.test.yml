@@ -171,6 +171,20 @@ tests:
           - { labels: '{alertname="TenantCdcTenantFailing"}', value: 1 }
           - { labels: '{alertname="TenantCdcFailedRows"}', value: 1 }
 
+  - name: Batches do not reach the lake
+    interval: 1m
+    input_series:
+      - { series: 'tenant_cdc_healthy{instance="a"}', values: 1x90 }
+      - { series: 'tenant_cdc_lake_failing_tenants{instance="a"}', values: 1x20 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - { labels: '{alertname="TenantCdcLakeFailing"}', value: 1 }
+
   - name: A tenant stays paused
     interval: 1m
     input_series:

@@ -125,6 +125,14 @@ groups:
           summary: "A tenant that is {{ $labels.state }} has had batches waiting for an hour."
           runbook: docs/runbook.md#tenantcdctenantwaiting
 
+      - alert: TenantCdcLakeFailing
+        expr: max by (job) (tenant_cdc_lake_failing_tenants) > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "A tenant's batches cannot be written to the lake, and build up in the state."
+          runbook: docs/runbook.md#tenantcdclakefailing
+
       - alert: TenantCdcFailedRows
         expr: max by (job) (tenant_cdc_failed_rows) > 0
         for: 5m

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import PQueue from "p-queue";
-import { isDiskFull, messageOf } from "../base/errors.js";
+import { codeOf, isDiskFull, messageOf } from "../base/errors.js";
 import { writeToLake } from "../delivery/lake-writer.js";
 import type { Stores } from "../delivery/stores.js";
 import { PROBE_PATH } from "../lake/paths.js";
@@ -44,13 +44,15 @@ export class LakeSchedule {
   async run(finish: AbortSignal, stop: AbortSignal): Promise<void> {
     const { state, log } = this.stores;
     const ending = AbortSignal.any([finish, this.#diskFull.signal]);
+    const warn = (error: unknown): void =>
+      log.error(`writing to the lake failed, and will resume: ${messageOf(error)}`);
     while (!ending.aborted) {
       try {
         for (const tenant of dueForLake(await readLakeBacklog(state), Date.now())) {
-          if (!this.#queued.has(tenant.tenant_id)) this.#add(tenant);
+          if (!this.#queued.has(tenant.tenant_id)) this.#add(tenant).catch(warn);
         }
       } catch (error) {
-        log.error(`writing to the lake failed, and will resume: ${messageOf(error)}`);
+        warn(error);
         await pause(10 * TICK_MS, ending);
       }
       await pause(TICK_MS, ending);
@@ -60,42 +62,48 @@ export class LakeSchedule {
       if (!stop.aborted) await once(stop, "abort");
       await pause(LAST_WRITES_MS, done.signal);
     };
-    await Promise.race([this.#writeAll(), deadline()]).finally(() => done.abort());
+    try {
+      await Promise.race([this.#writeAll(), deadline()]);
+    } catch (error) {
+      // A run that was stopped does not promise a complete lake.
+      if (stop.aborted) warn(error);
+      else if (!this.#diskFull.signal.aborted) throw error;
+    } finally {
+      done.abort();
+    }
     this.#diskFull.signal.throwIfAborted();
   }
 
   async #writeAll(): Promise<void> {
-    try {
-      for (const tenant of await readLakeBacklog(this.stores.state)) this.#add(tenant);
-    } catch (error) {
-      this.stores.log.error(`the last batches stay in the state until the next run: ${messageOf(error)}`);
-    }
-    await Promise.all(this.#queued.values());
+    const backlog = await readLakeBacklog(this.stores.state);
+    const results = await Promise.allSettled([...this.#queued.values(), ...backlog.map((tenant) => this.#add(tenant))]);
+    for (const result of results) if (result.status === "rejected") throw result.reason;
   }
 
   /** The write follows any that the tenant has queued already. */
-  #add(tenant: LakeBacklog): void {
+  #add(tenant: LakeBacklog): Promise<void> {
     const { tenant_id, lake_attempts } = tenant;
     const queue = lake_attempts === 0 ? this.#writes : this.#retries;
-    const writing: Promise<void> = Promise.resolve(this.#queued.get(tenant_id))
+    const writing: Promise<void> = Promise.allSettled([this.#queued.get(tenant_id)])
       .then(() => queue.add(() => this.#write(tenant)))
       .finally(() => this.#queued.get(tenant_id) === writing && this.#queued.delete(tenant_id));
     this.#queued.set(tenant_id, writing);
+    return writing;
   }
 
-  /** Never throws. */
+  /** Throws only if the state cannot record the failure. */
   async #write({ tenant_id, last_sequence, lake_attempts }: LakeBacklog): Promise<void> {
     const { state, log } = this.stores;
     try {
       await writeToLake(this.stores, tenant_id, last_sequence);
     } catch (cause) {
+      // A full disk stops the run, as it does a load. A quota may be that of one tenant's folder.
+      if (isDiskFull(cause) && codeOf(cause) !== "EDQUOT") this.#diskFull.abort(cause);
       const fault = await this.#whoseFault();
-      if (fault === "lake" && isDiskFull(cause)) this.#diskFull.abort(cause);
       const error = messageOf(cause).replaceAll("\0", "");
       log.error({ tenant: tenant_id, attempts: lake_attempts + 1 }, `batches cannot be written to the lake: ${error}`);
       const retryAt = Date.now() + Math.min(MAX_BACKOFF_MS, 1000 * 2 ** lake_attempts);
-      // If the state fails too, the tenant is simply still due.
-      await recordLakeFailure(state, tenant_id, { error, fault, retryAt }).catch((): void => {});
+      await recordLakeFailure(state, tenant_id, { error, fault, retryAt });
     }
   }
 

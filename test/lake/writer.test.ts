@@ -218,6 +218,14 @@ test("a tenant whose folder fails is still loaded, shows why, and holds up no ot
   expect([keysInLake(p), (await p.tenant("t1")).lake_error]).toEqual([["a"], null]);
 });
 
+test("a run does not end well if it can neither write a batch nor record why", async () => {
+  const p = await startScenario();
+  await route(p, sale("a"));
+  failPuts(p, /./);
+  await p.state.run("create trigger broken before update on tenant_loads begin select raise(fail, 'I/O error'); end");
+  await expect(finishRun(p)).rejects.toThrow("I/O error");
+});
+
 test("routers wait while the state is full, and say why if the whole lake is down", async () => {
   const p = await startScenario();
   await route(p, sale("a"));

@@ -82,12 +82,12 @@ export class Cluster {
         if (error instanceof ResponseError) return error.response as metadataV12.MetadataResponse;
         throw error;
       });
-      const refs = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, `${host}:${port}`]));
+      const addresses = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, `${host}:${port}`]));
       return topics.flatMap(({ name: topic, topicId, isInternal, errorCode, partitions }) => {
         if (!topic || isInternal || errorCode === UNKNOWN_TOPIC || !this.selects(topic)) return [];
         if (errorCode !== 0) throw new AggregateError([new ProtocolError(errorCode)]);
         return partitions.map(({ partitionIndex: index, leaderId }): PartitionRef => {
-          const leader = refs.get(leaderId);
+          const leader = addresses.get(leaderId);
           if (leader === undefined) throw new AggregateError([new ProtocolError("LEADER_NOT_AVAILABLE")]);
           return { topic, topicId, index, leader };
         });
@@ -173,14 +173,14 @@ export class Cluster {
 
   /** The first configured broker to answer. */
   async #findContact(): Promise<string> {
-    const greet = async (ref: string): Promise<string> => {
-      const { apiKeys } = await this.#connections.call(ref, (connection) =>
+    const greet = async (address: string): Promise<string> => {
+      const { apiKeys } = await this.#connections.call(address, (connection) =>
         apiVersionsV3.api.async(connection, "tenant-cdc", "1"),
       );
       const offered = ({ key, version }: { key: number; version: number }): boolean =>
         apiKeys.some((api) => api.apiKey === key && api.minVersion <= version && version <= api.maxVersion);
-      if (APIS.every(offered)) return ref;
-      throw new FatalError(`Kafka at ${ref} lacks requests that this source needs. Use Kafka 3.1 or later.`);
+      if (APIS.every(offered)) return address;
+      throw new FatalError(`Kafka at ${address} lacks requests that this source needs. Use Kafka 3.1 or later.`);
     };
     this.#contact ??= await Promise.any(this.#config.brokers.map(greet)).catch(({ errors }: AggregateError) => {
       // A broker that is only down may be the one with the right settings.

@@ -43,6 +43,8 @@ export interface Layout {
   /** Where the state or a warehouse is reached, if not directly. */
   readonly ports?: Record<string, number>;
   readonly warehouse?: object;
+  /** Of a window. */
+  readonly interval?: string;
   /** Carries the events, in place of the file. */
   readonly queue?: Parameters<typeof sendToQueue>[0];
 }
@@ -118,7 +120,7 @@ export class Cluster {
       lake: this.#lake,
       warehouses: Object.fromEntries(warehouses),
       sources: { kds: { ...source, account: { field: "source.name" } } },
-      window: { interval: "500ms" },
+      window: { interval: this.layout.interval ?? "500ms" },
     };
   }
 
@@ -168,6 +170,13 @@ export class Cluster {
     await until(`new batches of ${tenants} to load`, loaded);
   }
 
+  /** Has the batches that wait for the lake written now, as if they were a minute old. */
+  async ageBatches() {
+    // One row at a time, so that this cannot deadlock with a window's commit.
+    const text = "update tenant_loads set unwritten_since = 0 where unwritten_since is not null and tenant_id = ?";
+    for (const tenant of this.tenants) await this.state.run(text, [tenant]);
+  }
+
   status() {
     return readStatus({ state: this.state });
   }
@@ -207,6 +216,10 @@ export class Cluster {
     // A queue gives a message again if its receiver died before deleting it, and that delivery is counted too.
     if (this.layout.queue) expect(events).toMatchObject({ routed: counts.routed, parked: 0, superseded: 0 });
     else expect(events).toEqual(counts);
+    await until("the last raw object", async () => {
+      await this.ageBatches();
+      return (await this.status()).tenants.every(({ unwritten_bytes }) => unwritten_bytes === 0);
+    });
     const lake = await openLake(this.#lake);
     onTestFinished(() => lake.close());
     for (const { tenant } of await readLoads(this.state)) {

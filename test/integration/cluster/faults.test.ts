@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, it, onTestFinished } from "vitest";
 import { until } from "../../servers/process.js";
 import { startSqs } from "../../servers/sqs.js";
@@ -74,19 +75,13 @@ it("loses nothing of a queue when its router is killed, and the next one freezes
 });
 
 it("fences a router that wakes after its lease with a window planned", async () => {
-  const cluster = await running();
+  const cluster = await running({ interval: "3s" });
   const router = await cluster.router();
-  // It has looked at its turn by the time it writes a raw object, so only the commit can stop it.
-  await new Promise<void>((resolve) => {
-    servers.s3.proxy.intercept = (call, forward) => {
-      if (call.method === "PUT" && call.url.includes("/raw/")) {
-        servers.s3.recover();
-        router.signal("SIGSTOP");
-        resolve();
-      }
-      return forward();
-    };
-  });
+  // A second after a commit, the next window is open and has events. It has looked at its turn, so only its commit can stop it.
+  const received = async () => (await cluster.status()).events.received;
+  const before = await received();
+  await until("a commit", async () => (await received()) > before);
+  await sleep(1000);
   const next = await expectFailover(cluster, router, "SIGSTOP");
   router.signal("SIGCONT");
   await cluster.loadsGoOn();
@@ -163,14 +158,21 @@ it("goes on after S3 fails, and shows why meanwhile", async () => {
     ["reset", /socket hang up|ECONNRESET/],
   ] as const) {
     servers.s3.fail(how);
-    await until("the source's error", async () => cause.test((await cluster.status()).sources[0].error));
+    await until("the tenant's lake error", async () => {
+      await cluster.ageBatches();
+      return cause.test((await cluster.statusOf("t1")).lake_error);
+    });
     servers.s3.recover();
     await cluster.loadsGoOn();
+    await until("the lake to be written again", async () => (await cluster.statusOf("t1")).lake_error === null);
   }
   servers.s3.proxy.intercept = (call, forward) =>
-    call.method === "GET" && decodeURIComponent(call.url).includes("tenant_id=t1/") ? Promise.reject() : forward();
-  expect(await blocked(cluster, "t1")).toContain("s3://");
-  await cluster.loadsGoOn(["t2", "t3", "t4"]);
+    decodeURIComponent(call.url).includes("tenant_id=t1/") ? Promise.reject() : forward();
+  await until("t1's lake error", async () => {
+    await cluster.ageBatches();
+    return (await cluster.statusOf("t1")).lake_error?.includes("s3://");
+  });
+  await cluster.loadsGoOn();
 
   const hung = new Promise<void>((resolve) => {
     servers.s3.proxy.intercept = () => new Promise(() => resolve());

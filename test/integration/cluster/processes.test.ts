@@ -178,6 +178,8 @@ describe("a stop during a load that hangs", () => {
   it("ends the process, even a program that embeds the pipeline, and the next run repeats the load", async () => {
     const folder = await workspace({ lake: await servers.s3.createLake() }).map({ north: "t1" });
     folder.append(oneOrder());
+    // The batch leaves the state, so that the load must read it from the lake.
+    await folder.ok("run", "--once", "--role", "router");
     onTestFinished(() => servers.s3.recover());
     const hung = new Promise<void>((resolve) => {
       servers.s3.proxy.intercept = (call, forward) => {
