@@ -29,10 +29,17 @@ export interface RawChange extends Change {
  *     {"op":…,"account":…,"table":…,"shape":…   ,"key":…   ,"store":…, any others   ,"image":…   }
  *     the head, which many lines share           the key    not read here            an upsert's
  *
- * The pattern captures the whole line, its head, its key and its image. A member's name in quotes cannot occur inside a
- * JSON string, so the first match of each is the member itself. The image stays text, and so keeps every digit.
+ * The pattern captures the head and the key, and an upsert is split at its image. A member's name in quotes cannot occur
+ * inside a JSON string, so the first match of each is the member itself. The image stays text, and keeps every digit.
  */
-const LINE = /((\{"op":[^\n]*?),"key":([^\n]*?),"store":[^\n]*?(?:,"image":([^\n]*))?\})\n/gy;
+const HEAD_AND_KEY = /^(\{"op":.*?),"key":(.*?),"store":/s;
+const IMAGE = ',"image":';
+
+/** Undefined if the line has none. */
+function imageOf(line: string): string | undefined {
+  const at = line.indexOf(IMAGE);
+  return at === -1 ? undefined : line.slice(at + IMAGE.length, -"}".length);
+}
 
 interface Head extends Pick<RawRow, "account" | "table"> {
   readonly op: "upsert" | "remove";
@@ -46,11 +53,14 @@ function parseHead(text: string): Head {
 
 /** Gives the lines with each shape `n` changed to `numbers[n]`. */
 export function renumberShapes(text: string, numbers: readonly number[]): string {
-  return text.replace(LINE, (line: string, _: string, headText: string): string => {
+  const renumber = (line: string): string => {
+    const [, headText] = HEAD_AND_KEY.exec(line) ?? [];
+    if (headText === undefined) return line;
     const head = parseHead(headText);
     if (typeof head.shape !== "number") return line;
-    return JSON.stringify({ ...head, shape: numbers[head.shape] }).slice(0, -1) + line.slice(headText.length);
-  });
+    return JSON.stringify({ ...head, shape: numbers[head.shape] }).slice(0, -"}".length) + line.slice(headText.length);
+  };
+  return text.split("\n").map(renumber).join("\n");
 }
 
 type SharedFields = Pick<Head, "op"> & Pick<RawChange, "scope" | "account" | "table" | "shape">;
@@ -72,11 +82,12 @@ export class LineReader {
 
   #read({ source, shapes, text }: BatchLines, take: (change: RawChange) => void): boolean {
     const heads = new Map<string, SharedFields>();
-    const pattern = new RegExp(LINE);
-    while (pattern.lastIndex < text.length) {
-      const match = pattern.exec(text);
+    const lines = text.split("\n");
+    if (lines.pop() !== "") return false;
+    for (const line of lines) {
+      const match = HEAD_AND_KEY.exec(line);
       if (match === null) return false;
-      const [, line = "", headText = "", key = "", image = null] = match;
+      const [, headText = "", key = ""] = match;
       let head = heads.get(headText);
       if (head === undefined) {
         const { op, account, table, shape } = parseHead(headText);
@@ -85,7 +96,8 @@ export class LineReader {
         heads.set(headText, head);
       }
       const { op, scope, account, table, shape } = head;
-      if (op !== (image === null ? "remove" : "upsert")) return false;
+      const image = op === "remove" ? null : imageOf(line);
+      if (image === undefined) return false;
       take({ source, account, table, key: JSON.parse(key), image, shape, earlier: undefined, scope, line });
     }
     return true;
