@@ -35,7 +35,7 @@ async function run(flags: RunFlags, command: Command): Promise<void> {
   const [{ runPipeline }, { readStatus }, { readPartialErasures }] = await Promise.all([
     import("../run/supervisor.js"),
     import("../operations/status.js"),
-    import("../operations/work.js"),
+    import("../operations/unfinished.js"),
   ]);
   const alongside = async (state: State, pulse: Pulse): Promise<() => Promise<void>> => {
     const stopServing = await serve(config, state, pulse, flags);
@@ -63,6 +63,11 @@ async function run(flags: RunFlags, command: Command): Promise<void> {
   const failures = [
     ...status.unfinished.flatMap(({ kind, tenant_id, error }) =>
       error === null ? [] : `The ${kind} of ${tenant_id} has failed, and the next run resumes it. ${error}`,
+    ),
+    ...status.tenants.flatMap(({ tenant_id, lake_error }) =>
+      lake_error === null
+        ? []
+        : `Batches of ${tenant_id} are not in the lake, and the next run writes them. ${lake_error}`,
     ),
     ...partlyErased.map((id) => `${id} was only partly erased. "tenant-cdc tenants erase ${id}" shows what is left.`),
   ];

@@ -10,7 +10,7 @@ import { readSources, sourceIdOf } from "../state/sources.js";
 import { readLoads, type TenantLoad } from "../state/tenant-loads.js";
 import { type Control, isoTime, shellWord } from "./control.js";
 import { type DriftStatus, readDriftStatus } from "./drift.js";
-import { readWork, type Work } from "./work.js";
+import { readUnfinished, type UnfinishedChore } from "./unfinished.js";
 
 export interface TenantStatus {
   readonly tenant_id: string;
@@ -26,6 +26,10 @@ export interface TenantStatus {
   /** The age of its oldest pending batch, or 0. */
   readonly lag_seconds: number;
   readonly loaded_at: string | null;
+  /** The size, before compression, of its batches that are not in the lake yet. */
+  readonly unwritten_bytes: number;
+  /** Why they cannot be written there. They are loaded all the same. */
+  readonly lake_error: string | null;
 }
 
 export interface SourceStatus {
@@ -63,7 +67,7 @@ export interface Status {
   readonly tenants: readonly TenantStatus[];
   readonly sources: readonly SourceStatus[];
   /** The rebuilds, purges and erasures that are not finished. */
-  readonly unfinished: readonly Work[];
+  readonly unfinished: readonly UnfinishedChore[];
   /** The largest groups, at most 200. */
   readonly held: readonly HeldGroup[];
   /** Changes to tables' columns that have left rows stale. */
@@ -118,7 +122,7 @@ export async function readStatus({ state }: Pick<Control, "state">, now: number 
     events,
     tenants,
     sources,
-    unfinished: await readWork(state, [...loads.values()]),
+    unfinished: await readUnfinished(state, [...loads.values()]),
     held: causes.map((cause) => groupOf(cause, records[sourceIdOf(cause.id)]?.name ?? "")),
     drift: await readDriftStatus(state, records),
     lag_seconds: Math.max(0, ...sources.map(({ lag_seconds }) => lag_seconds ?? 0)) + (oldestPending ?? 0),
@@ -151,6 +155,8 @@ export function tenantStatus(
     paused: load?.paused === 1,
     lag_seconds: lag,
     loaded_at: isoTime(load?.loaded_at ?? null),
+    unwritten_bytes: load?.unwritten_bytes ?? 0,
+    lake_error: load?.lake_error ?? null,
   };
 }
 
