@@ -11,7 +11,8 @@ interface Flags {
 }
 
 const EXAMPLES: string = `
-It reads definitions only, never replaces a file, and never writes the password.
+It reads definitions, and a sample of each column such as owner_type beside an owner_id.
+It never replaces a file, and never writes the password.
 PGPASSWORD or MYSQL_PWD keeps the password out of your shell's history.
 
 Examples:
@@ -53,6 +54,7 @@ function describe(report: InitReport, config: string): string {
   return [
     ...section("Configured:", configured),
     ...section(`For you to decide (left out, and marked DECIDE in ${config}):`, remarks(report.undecided)),
+    ...section("Configured, but with rows to decide (also marked DECIDE):", remarks(report.optional)),
     ...section("Notes:", [...report.warnings, ...remarks(report.notes)]),
     ...section("Skipped:", skipped),
     ...section("Wrote:", report.files),

@@ -4,15 +4,25 @@ export interface TableName {
   readonly name: string;
 }
 
-interface CatalogColumn {
+/** Which differences between two texts the database disregards. */
+export interface Collation {
+  readonly ignoresCase: boolean;
+  readonly ignoresEndSpaces: boolean;
+  /** Accents, or whatever else makes two spellings equal. */
+  readonly ignoresMore: boolean;
+}
+
+export interface CatalogColumn {
   readonly name: string;
   readonly nullable: boolean;
   /** Its type as `columns` spells it. Undefined for one that has no such name. */
   readonly type: string | undefined;
   /** False for a column that change events leave out. */
   readonly streamed: boolean;
-  /** Whether the database takes texts that differ in case, accents or end spaces for equal. */
-  readonly loose?: boolean;
+  /** Undefined for a column that is not text. */
+  readonly collation?: Collation;
+  /** The values that an enum allows. */
+  readonly labels?: readonly string[];
 }
 
 export interface ForeignKey {
@@ -25,11 +35,25 @@ export interface ForeignKey {
   readonly silentUpdate?: "cascade" | "set null";
 }
 
+/** Columns that are never null, and that no two rows share. */
+export interface UniqueKey {
+  readonly index: string;
+  readonly columns: readonly string[];
+}
+
+/** The only columns that a delete logs, in a table or in one of its partitions. */
+export interface Identity extends TableName {
+  readonly columns: readonly string[];
+}
+
 export interface CatalogTable extends TableName {
   readonly columns: readonly CatalogColumn[];
   /** The primary key. Empty if there is none. */
   readonly key: readonly string[];
+  readonly uniqueKeys: readonly UniqueKey[];
   readonly foreignKeys: readonly ForeignKey[];
+  /** Empty if deletes log whole rows. */
+  readonly identities: readonly Identity[];
   /** Why its changes cannot be followed by its key, and how to mend that. */
   readonly obstacle?: string;
 }
@@ -56,11 +80,13 @@ export interface Relations {
   readonly skipped: readonly Skipped[];
 }
 
-/** An open connection that reads definitions, and never a row. */
+/** An open connection that changes nothing. */
 export interface CatalogReader {
   readonly server: Server;
   readonly defaultSchemas: readonly string[];
   read(schemas: readonly string[]): Promise<Relations>;
+  /** A column's distinct values in the table's first `SAMPLE_ROWS` rows. None if they cannot be read at once. */
+  sample(table: TableName, column: string): Promise<string[]>;
   close(): Promise<void>;
 }
 
@@ -68,11 +94,24 @@ export interface Catalog extends Relations {
   readonly server: Server;
   /** The schemas to configure. `tables` also has those of the schemas that their foreign keys lead to. */
   readonly schemas: readonly string[];
+  /** The known values of each column such as `owner_type`, by `columnId`. */
+  readonly typeValues: ReadonlyMap<string, readonly string[]>;
 }
 
 export const CONNECT_TIMEOUT_MS: number = 10_000;
 export const QUERY_TIMEOUT_MS: number = 120_000;
+export const SAMPLE_ROWS: number = 10_000;
+export const SAMPLE_VALUES: number = 100;
+export const SAMPLE_TIMEOUT_SECONDS: number = 2;
 
 export function idOf({ schema, name }: TableName): string {
   return JSON.stringify([schema, name]);
+}
+
+export function columnId(table: TableName, column: string): string {
+  return idOf(table) + column;
+}
+
+export function isNullable(table: CatalogTable, columns: readonly string[]): boolean {
+  return table.columns.some(({ name, nullable }) => nullable && columns.includes(name));
 }

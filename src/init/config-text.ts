@@ -2,7 +2,9 @@ import type { Catalog } from "./catalog.js";
 import { includePattern } from "./debezium.js";
 import { helperPatterns } from "./helper-tables.js";
 import { columnsOf, fullName, listOf, quoted, readsEnvironment } from "./names.js";
-import type { Route, TablePlan } from "./plan.js";
+import type { TablePlan } from "./rule.js";
+import { ruleLines } from "./rule-text.js";
+import { type SeveralOwners, severalOwners } from "./several-owners.js";
 
 export const SCHEMA_FILE: string = "tenant-cdc.schema.json";
 
@@ -12,6 +14,7 @@ const WIDTH: number = 110;
 export function configText(catalog: Catalog, plans: readonly TablePlan[], source: string): string {
   const configured = plans.filter(({ problem }) => !problem);
   const undecided = plans.filter(({ problem }) => problem);
+  const owners = severalOwners(plans);
   const lines = [
     `# yaml-language-server: $schema=./${SCHEMA_FILE}`,
     `# Written by tenant-cdc init from the database ${quoted(catalog.server.database)}.`,
@@ -32,46 +35,62 @@ export function configText(catalog: Catalog, plans: readonly TablePlan[], source
     "    # account: { field: source.db }",
     "    # For databases of one name on different servers, use source.name, which is each connector's topic.prefix.",
     "",
-    "# A table's key, store and parent are fixed once it has rows, so read these before the first run.",
+    "# These rules say which customer gets each row, so read them before the first run.",
     "# columns gives the types that the schema wrapper lacks, or all of them without it. Text columns need no entry.",
     configured.length > 0 ? "tables:" : "tables: {} # Remove the braces when you add the first table.",
-    ...configured.flatMap((plan) => [...plan.notes.flatMap((note) => comment(`Note: ${note}`)), ...entry(plan), ""]),
+    ...configured.flatMap((plan) => configuredLines(plan, owners)),
   ];
   if (undecided.length > 0) {
     const advice =
-      "The tables below are left out until you decide. To add one, uncomment it, keep one way to a store, and add " +
-      "its pattern to table.include.list in the Debezium settings.";
+      "The tables below are left out until you decide. To accept a proposal, uncomment its entry, and add " +
+      "its pattern to table.include.list in the Debezium settings. What is then still a comment is a choice.";
     lines.push(...comment(advice), "");
   }
-  for (const plan of undecided) {
-    lines.push(...comment(`DECIDE ${fullName(plan.table)}: ${plan.problem}`));
-    lines.push(`  # Pattern: ${includePattern(plan.table)}`, ...entry(plan).map((line) => `  # ${line.slice(2)}`), "");
-  }
+  lines.push(...undecided.flatMap((plan) => undecidedLines(plan, owners)));
   lines.push("# Events of these tables are counted and dropped. Those of any other table are quarantined.");
   return `${[...lines, `ignore_tables: [${listOf(helperPatterns(catalog))}]`].join("\n")}\n`;
 }
 
-function entry({ table, routes }: TablePlan): string[] {
+function configuredLines(plan: TablePlan, owners: SeveralOwners): string[] {
+  const { notes, option, table } = plan;
+  return [
+    ...notes.flatMap((note) => comment(`Note: ${note}`)),
+    ...(option ? comment(`DECIDE ${fullName(table)}: ${option.message}`) : []),
+    ...entry(plan, owners),
+    "",
+  ];
+}
+
+function undecidedLines(plan: TablePlan, owners: SeveralOwners): string[] {
+  const { notes, problem, table } = plan;
+  return [
+    ...comment(`DECIDE ${fullName(table)}: ${problem}`),
+    ...notes.flatMap((note) => comment(`Note: ${note}`)),
+    `  # Pattern: ${includePattern(table)}`,
+    ...entry(plan, owners).map((line) => `  # ${line.slice(2)}`),
+    "",
+  ];
+}
+
+function entry({ table, choices, option, ignoreCase }: TablePlan, owners: SeveralOwners): string[] {
   const typed = table.columns.filter(
     ({ name, type, streamed }) => streamed && type !== undefined && type !== "text" && !readsEnvironment(name),
   );
-  // Alternatives stay comments when the entry is uncommented, so that none is taken by accident.
-  const choices = routes.length > 0 ? routes.flatMap(routeLines) : ["store: COLUMN", "store: { value: STORE }"];
+  const rules =
+    choices.length > 0
+      ? choices.flatMap((rule) => ruleLines(rule, owners))
+      : ["store: COLUMN", "store: { value: STORE }"];
   return [
     `  ${quoted(table.name)}:`,
     `    schema: ${quoted(table.schema)}`,
     table.key.length > 0 ? `    key: ${columnsOf(table.key)}` : "    # key: COLUMN",
-    ...choices.map((line) => (routes.length === 1 ? `    ${line}` : `    # ${line}`)),
+    ...(ignoreCase ? ["    ignore_case: true"] : []),
+    // Alternatives stay comments when the entry is uncommented, so that none is taken by accident.
+    ...rules.map((line) => (choices.length === 1 ? `    ${line}` : `    # ${line}`)),
+    ...(option ? ruleLines(option.rule, owners).map((line) => `    # ${line}`) : []),
     ...(typed.length > 0 ? ["    columns:"] : []),
     ...typed.map(({ name, type }) => `      ${quoted(name)}: ${type}`),
   ];
-}
-
-function routeLines({ store, parent }: Route): string[] {
-  const lines = store === undefined ? [] : [`store: ${quoted(store)}`];
-  if (parent === undefined) return lines;
-  const cascade = parent.cascade ? ", on_delete: cascade" : "";
-  return [...lines, `parent: { table: ${quoted(parent.table.name)}, via: ${columnsOf(parent.via)}${cascade} }`];
 }
 
 function comment(text: string): string[] {

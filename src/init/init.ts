@@ -28,6 +28,8 @@ export interface InitReport {
   readonly source: string;
   readonly configured: readonly { table: string; store: string | null; parent: string | null }[];
   readonly undecided: readonly Remark[];
+  /** Tables that are configured, and have a proposal for the rows that lack a store. */
+  readonly optional: readonly Remark[];
   readonly notes: readonly Remark[];
   readonly skipped: readonly { table: string; kind: string }[];
   readonly warnings: readonly string[];
@@ -54,12 +56,15 @@ export async function init({ from, storeColumn, schemas = [], config }: InitOpti
   return {
     files: files.map(([path]) => path),
     source,
-    configured: configured.map(({ table, routes: [route] }) => ({
+    configured: configured.map(({ table, choices: [rule] }) => ({
       table: fullName(table),
-      store: route?.store ?? null,
-      parent: route?.parent ? fullName(route.parent.table) : null,
+      store: rule?.store ?? null,
+      parent: rule?.parents?.[0] ? fullName(rule.parents[0].target) : null,
     })),
     undecided: plans.flatMap(({ table, problem }) => (problem ? [{ table: fullName(table), message: problem }] : [])),
+    optional: plans.flatMap(({ table, option }) =>
+      option ? [{ table: fullName(table), message: option.message }] : [],
+    ),
     notes: plans.flatMap(({ table, notes }) => notes.map((message) => ({ table: fullName(table), message }))),
     skipped: catalog.skipped
       .filter(({ schema }) => catalog.schemas.includes(schema))

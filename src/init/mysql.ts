@@ -6,11 +6,16 @@ import {
   type CatalogReader,
   type CatalogTable,
   CONNECT_TIMEOUT_MS,
+  type Collation,
   type ForeignKey,
   idOf,
   QUERY_TIMEOUT_MS,
   type Relations,
+  SAMPLE_ROWS,
+  SAMPLE_TIMEOUT_SECONDS,
+  SAMPLE_VALUES,
   type TableName,
+  type UniqueKey,
 } from "./catalog.js";
 
 type Query = <T>(sql: string, values?: unknown[]) => Promise<T[]>;
@@ -92,7 +97,8 @@ export async function openMysql(url: URL): Promise<CatalogReader> {
     return {
       server: { ...address, connector, sslMode, warnings: warningsOf(settings) },
       defaultSchemas: address.database === "" ? [] : [address.database],
-      read: (schemas) => read(query, schemas),
+      read: (schemas) => read(query, schemas, settings),
+      sample: (table, column) => sample(query, table, column),
       close,
     };
   } catch (error) {
@@ -109,7 +115,29 @@ export function warningsOf(settings: ReadonlyMap<string, string>): string[] {
   return settings.get(COMPRESSION) === "ON" ? [...needed, SHARED_POSITIONS] : needed;
 }
 
-async function read(query: Query, schemas: readonly string[]): Promise<Relations> {
+async function sample(query: Query, table: TableName, column: string): Promise<string[]> {
+  const first = `select ${mysql.escapeId(column, true)} as value from ${sqlName(table)} limit ${SAMPLE_ROWS}`;
+  await query(`set session lock_wait_timeout = ${SAMPLE_TIMEOUT_SECONDS}`);
+  try {
+    const rows = await query<{ value: string }>(
+      `select distinct left(value, 200) as value from (${first}) sample where value <> '' limit ${SAMPLE_VALUES}`,
+    );
+    return rows.map(({ value }) => value);
+  } catch {
+    // The user may not read the column, or the table is locked.
+    return [];
+  }
+}
+
+function sqlName({ schema, name }: TableName): string {
+  return `${mysql.escapeId(schema, true)}.${mysql.escapeId(name, true)}`;
+}
+
+async function read(
+  query: Query,
+  schemas: readonly string[],
+  settings: ReadonlyMap<string, string>,
+): Promise<Relations> {
   const all = await query<TableName & { kind: string }>(TABLES, [schemas]);
   const columns = groupBy(await query<ColumnRow>(COLUMNS, [schemas]), idOf);
   const keys = groupBy(await query<KeyRow>(KEYS, [schemas]), idOf);
@@ -118,6 +146,9 @@ async function read(query: Query, schemas: readonly string[]): Promise<Relations
   for (const { schema, name, kind } of all.filter(isTable)) {
     const id = idOf({ schema, name });
     const keyRows = keys.get(id) ?? [];
+    const key = keyRows.filter((row) => row.label === "PRIMARY" && row.target_name === null).map((row) => row.field);
+    // Without a primary key, even a minimal image has every column.
+    const logsKeyOnly = settings.get("binlog_row_image") === "MINIMAL" && key.length > 0;
     tables.push({
       schema,
       name,
@@ -126,10 +157,14 @@ async function read(query: Query, schemas: readonly string[]): Promise<Relations
         nullable: nullable === "YES",
         type: declaredType(type),
         streamed: true,
-        // A GUID compares without case here too.
-        loose: comparison?.endsWith("_ci") && type !== "char(36)",
+        collation: comparison === null ? undefined : collationOf(comparison, type),
+        labels: type.startsWith("enum(")
+          ? type.match(/'(?:[^']|'')*'/g)?.map((label) => label.slice(1, -1))
+          : undefined,
       })),
-      key: keyRows.filter((row) => row.label === "PRIMARY" && row.target_name === null).map((row) => row.field),
+      key,
+      uniqueKeys: uniqueKeysOf(keyRows, columns.get(id) ?? []),
+      identities: logsKeyOnly ? [{ schema, name, columns: key }] : [],
       foreignKeys: await foreignKeysOf(query, { schema, name }, keyRows),
       obstacle: kind === "BASE TABLE" ? undefined : "It is system-versioned, so its events mix rows and their history.",
     });
@@ -138,13 +173,32 @@ async function read(query: Query, schemas: readonly string[]): Promise<Relations
   return { tables, skipped };
 }
 
+export function collationOf(name: string, type: string): Collation {
+  const ignoresCase = name.endsWith("_ci");
+  // These hold a GUID or one of a few words, so no two values differ only in an accent or a space.
+  if (/^(char\(36\)$|enum\b)/.test(type)) return { ignoresCase, ignoresEndSpaces: true, ignoresMore: false };
+  return {
+    ignoresCase,
+    ignoresEndSpaces: type.startsWith("char") || !/_0900_|_nopad_/.test(name),
+    ignoresMore: name.includes("_ai_") || (ignoresCase && !name.includes("_as_")),
+  };
+}
+
+function uniqueKeysOf(rows: readonly KeyRow[], columns: readonly ColumnRow[]): UniqueKey[] {
+  const required = new Set(columns.filter(({ nullable }) => nullable !== "YES").map(({ field }) => field));
+  const parts = rows.filter((row) => row.target_name === null);
+  return [...groupBy(parts, (row) => row.label)]
+    .map(([index, fields]) => ({ index, columns: fields.map(({ field }) => field) }))
+    .filter((key) => key.columns.every((column) => required.has(column)))
+    .sort((a, b) => a.columns.length - b.columns.length);
+}
+
 async function foreignKeysOf(query: Query, table: TableName, rows: readonly KeyRow[]): Promise<ForeignKey[]> {
   const parts = rows.filter((row) => row.target_name !== null);
   if (parts.length === 0) return [];
   // MariaDB hides information_schema.referential_constraints from a user who may only SELECT.
-  const target = `${mysql.escapeId(table.schema, true)}.${mysql.escapeId(table.name, true)}`;
   const definition =
-    (await query<{ "Create Table": string }>(`show create table ${target}`))[0]?.["Create Table"] ?? "";
+    (await query<{ "Create Table": string }>(`show create table ${sqlName(table)}`))[0]?.["Create Table"] ?? "";
   return [...groupBy(parts, (row) => row.label)].map(([label, columns]) => {
     const [, clause = ""] = definition.split(`\n  CONSTRAINT ${mysql.escapeId(label, true)} FOREIGN KEY `);
     const ruleOn = (change: string): ForeignKey["silentDelete"] => {

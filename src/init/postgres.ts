@@ -4,19 +4,36 @@ import {
   type CatalogReader,
   type CatalogTable,
   CONNECT_TIMEOUT_MS,
+  type Collation,
   type ForeignKey,
+  type Identity,
   QUERY_TIMEOUT_MS,
   type Relations,
+  SAMPLE_ROWS,
+  SAMPLE_TIMEOUT_SECONDS,
+  SAMPLE_VALUES,
   type TableName,
+  type UniqueKey,
 } from "./catalog.js";
+
+interface ColumnRow {
+  readonly name: string;
+  readonly nullable: boolean;
+  readonly streamed: boolean;
+  readonly type: string;
+  /** The ICU locale of a nondeterministic collation. */
+  readonly locale: string | null;
+  readonly labels: string[] | null;
+}
 
 interface TableRow extends TableName {
   readonly kind: string;
   readonly unlogged: boolean;
   readonly key: string[] | null;
   readonly deferrable: boolean | null;
-  readonly logs_key: boolean | null;
-  readonly columns: { name: string; nullable: boolean; streamed: boolean; type: string }[] | null;
+  readonly unique_keys: UniqueKey[] | null;
+  readonly identities: Identity[] | null;
+  readonly columns: ColumnRow[] | null;
   readonly foreign_keys: ForeignKey[] | null;
 }
 
@@ -36,14 +53,40 @@ const COLUMN_TYPE: string = `(
     else format_type(t.oid, modifier) end || case when is_array then '[]' else '' end
   from chain join pg_type t on t.oid = chain.type order by depth desc limit 1)`;
 
+// The column that holds the locale has had three names.
+const LOCALE: string = `(
+  select coalesce(to_jsonb(l) ->> 'colllocale', to_jsonb(l) ->> 'colliculocale', l.collcollate::text, '')
+  from pg_collation l where l.oid = a.attcollation and not l.collisdeterministic)`;
+
+// An index's INCLUDE columns come last, and are neither unique nor logged.
+const INDEX_KEY: string = "(i.indkey::int2[])[0:i.indnkeyatts - 1]";
+
+const UNIQUE_KEYS: string = `(
+  select json_agg(json_build_object('index', x.relname, 'columns', ${names("c.oid", INDEX_KEY)})
+    order by i.indnkeyatts, x.relname)
+  from pg_index i join pg_class x on x.oid = i.indexrelid
+  where i.indrelid = c.oid and i.indisunique and i.indisvalid and i.indimmediate
+    and i.indpred is null and i.indexprs is null
+    and not exists (select from pg_attribute a where a.attrelid = c.oid and a.attnum = any(${INDEX_KEY}) and not a.attnotnull))`;
+
+// Each partition has an identity of its own, which altering the root does not change.
+const IDENTITIES: string = `(
+  select json_agg(json_build_object('schema', rn.nspname, 'name', r.relname, 'columns', coalesce((
+      select ${names("r.oid", INDEX_KEY)} from pg_index i where i.indrelid = r.oid and i.indimmediate
+        and case r.relreplident when 'd' then i.indisprimary when 'i' then i.indisreplident end), '[]'))
+    order by r.relispartition, r.relname)
+  from pg_class r join pg_namespace rn on rn.oid = r.relnamespace
+  where r.oid = any(array(select relid::oid from pg_partition_tree(c.oid) where isleaf) || c.oid)
+    and r.relreplident <> 'f' and r.relkind <> 'f')`;
+
 // Partitions are left out, as their events are published under their root's name.
 const TABLES: string = `
   select n.nspname as schema, c.relname as name, c.relkind as kind, c.relpersistence = 'u' as unlogged,
     ${names("c.oid", "p.conkey")} as key, p.condeferrable as deferrable,
-    c.relreplident in ('d', 'f') or exists (
-      select from pg_index i where i.indrelid = c.oid and i.indisreplident and p.conkey <@ i.indkey::int2[]) as logs_key,
+    ${UNIQUE_KEYS} as unique_keys, ${IDENTITIES} as identities,
     (select json_agg(json_build_object(
-        'name', a.attname, 'nullable', not a.attnotnull, 'streamed', a.attgenerated = '', 'type', ${COLUMN_TYPE})
+        'name', a.attname, 'nullable', not a.attnotnull, 'streamed', a.attgenerated = '', 'type', ${COLUMN_TYPE},
+        'locale', ${LOCALE}, 'labels', (select json_agg(enumlabel) from pg_enum where enumtypid = a.atttypid))
         order by a.attnum)
       from pg_attribute a where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped) as columns,
     (select json_agg(json_build_object(
@@ -62,6 +105,8 @@ const TABLES: string = `
 const SERVER: string = `
   select current_database() as database, current_setting('wal_level') as wal_level,
     array(select nspname::text from pg_namespace where nspname !~ '^(pg_|information_schema$)' order by 1) as schemas`;
+
+const DEFERRABLE: string = "Its primary key is deferrable, so two rows can share a key. Make it NOT DEFERRABLE.";
 
 const KINDS: Readonly<Record<string, string>> = { v: "view", m: "materialized view", f: "foreign table" };
 
@@ -88,11 +133,29 @@ export async function openPostgres(url: URL): Promise<CatalogReader> {
       },
       defaultSchemas: facts?.schemas ?? [],
       read: async (schemas) => relationsOf((await client.query<TableRow>(TABLES, [schemas])).rows),
+      sample: (table, column) => sample(client, table, column),
       close: () => client.end(),
     };
   } catch (error) {
     await client.end();
     throw error;
+  }
+}
+
+async function sample(client: pg.Client, { schema, name }: TableName, column: string): Promise<string[]> {
+  const table = `${pg.escapeIdentifier(schema)}.${pg.escapeIdentifier(name)}`;
+  const first = `select ${pg.escapeIdentifier(column)}::text as value from ${table} limit ${SAMPLE_ROWS}`;
+  await client.query(`begin read only; set local statement_timeout = '${SAMPLE_TIMEOUT_SECONDS}s'`);
+  try {
+    const { rows } = await client.query<{ value: string }>(
+      `select distinct left(value, 200) as value from (${first}) sample where value <> '' limit ${SAMPLE_VALUES}`,
+    );
+    return rows.map(({ value }) => value);
+  } catch {
+    // The user may not read the table, or it is locked. A lost connection also fails the rollback, which reports it.
+    return [];
+  } finally {
+    await client.query("rollback");
   }
 }
 
@@ -109,20 +172,32 @@ function tableOf(row: TableRow): CatalogTable {
     schema: row.schema,
     name: row.name,
     columns: (row.columns ?? []).map((column) => ({
-      ...column,
+      name: column.name,
+      nullable: column.nullable,
+      streamed: column.streamed,
       type: declaredType(column.type),
-      loose: column.type === "citext",
+      collation: collationOf(column),
+      labels: column.labels ?? undefined,
     })),
     key: row.key ?? [],
     foreignKeys: row.foreign_keys ?? [],
-    obstacle: obstacleOf(row),
+    uniqueKeys: row.unique_keys ?? [],
+    identities: row.identities ?? [],
+    obstacle: row.deferrable ? DEFERRABLE : undefined,
   };
 }
 
-function obstacleOf(row: TableRow): string | undefined {
-  if (row.deferrable) return "Its primary key is deferrable, so two rows can share a key. Make it NOT DEFERRABLE.";
-  if (row.key && !row.logs_key) return "Its deletes do not carry its key. Set its REPLICA IDENTITY to DEFAULT.";
-  return undefined;
+function collationOf({ type, locale }: ColumnRow): Collation | undefined {
+  if (!/^(text|char(\(\d+\))?)$/.test(declaredType(type) ?? "")) return undefined;
+  // A nondeterministic collation still tells case apart, unless its strength is below the third level.
+  const strength = /(?:ks-|colStrength=)(\w+)/i.exec(locale ?? "")?.[1]?.toLowerCase() ?? "";
+  const weak =
+    /^(level[12]|primary|secondary)$/.test(strength) && !/-kc(?!-false)|colCaseLevel=yes/i.test(locale ?? "");
+  return {
+    ignoresCase: type === "citext" || weak,
+    ignoresEndSpaces: declaredType(type) !== "text",
+    ignoresMore: locale !== null,
+  };
 }
 
 const RESPELLINGS: readonly (readonly [RegExp, string])[] = [

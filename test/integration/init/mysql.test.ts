@@ -1,5 +1,6 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { UsageError } from "../../../src/base/errors.js";
+import { probeKeys } from "../../../src/check/keys.js";
 import { startMariadb } from "../../servers/mariadb.js";
 import { initialised } from "./support.js";
 
@@ -53,12 +54,66 @@ describe("init on MariaDB", () => {
     expect(everything).not.toContain("xyzzy");
   });
 
-  test("warns of a parent key that is compared loosely, or changed unlogged", async () => {
+  test("warns of a parent key that is changed unlogged", async () => {
     const { name, notes } = await run(`
-      create table lanes (code varchar(9) primary key, workspace_id int not null);
-      create table slots (id int primary key, lane varchar(9) not null,
+      create table lanes (code int primary key, workspace_id int not null);
+      create table slots (id int primary key, lane int not null,
         foreign key (lane) references lanes (code) on delete cascade on update cascade);`);
-    expect(notes).toEqual({ [`${name}.slots`]: expect.stringMatching(/differs in case.*\n.*ON UPDATE CASCADE/) });
+    expect(notes).toEqual({ [`${name}.slots`]: expect.stringMatching(/ON UPDATE CASCADE/) });
+  });
+
+  test("sets ignore_case from the collation, and notes where the two still differ", async () => {
+    const keyed = (name, type) => `create table ${name} (code ${type} primary key, workspace_id int not null);
+      create table ${name}_uses (id int primary key, code ${type} not null, foreign key (code) references ${name} (code));`;
+    const { name, tables, notes } = await run(`
+      ${keyed("general", "varchar(9) collate utf8mb4_general_ci")}
+      ${keyed("unpadded", "varchar(9) collate utf8mb4_general_nopad_ci")}
+      ${keyed("padded", "varchar(9) collate utf8mb4_bin")}
+      ${keyed("exact", "varchar(9) collate utf8mb4_nopad_bin")}
+      ${keyed("guids", "char(36) collate utf8mb4_general_ci")}
+      create table mixed (a varchar(9) collate utf8mb4_general_ci, b varchar(9) collate utf8mb4_bin,
+        workspace_id int not null, primary key (a, b));`);
+    const ignoring = [...tables].filter(([, { ignoreCase }]) => ignoreCase).map(([table]) => table);
+    expect(ignoring.sort()).toEqual(["general", "guids", "unpadded"]);
+    expect(notes).toEqual({
+      [`${name}.general`]: expect.stringMatching(/^The database may match code .* accents/),
+      [`${name}.unpadded`]: expect.stringMatching(/trailing spaces.*\n.*accents/),
+      [`${name}.padded`]: expect.stringMatching(/end spaces/),
+    });
+  });
+
+  test("proposes parents for a pair from its rows or its enum, and a unique key for a table that has no other", async () => {
+    const { accepted, routes } = await run(`
+      create table \`st.a\`\`rs\` (id int primary key, item_type varchar(40) not null, item_id int not null);
+      insert into \`st.a\`\`rs\` values (1, 'App\\\\Models\\\\Board', 1);
+      create table flags (id int primary key, item_type enum('board', 'it''s', 'workspace'), item_id int);
+      create table watchers (board_id int not null, person int not null, unique (board_id, person));
+      create table moves (id int primary key, a int, b int,
+        foreign key (a) references boards (id) on delete cascade, foreign key (b) references boards (id));`);
+    expect(Object.keys(routes).sort()).toEqual(["boards", "cards", "workspaces"]);
+    const tables = accepted();
+    const types = (table) => tables.get(table)?.parents.map(({ table, when }) => [table, when?.[0][1]]);
+    expect(types("st.a`rs")).toEqual([["boards", ["App\\Models\\Board"]]]);
+    expect(types("flags")).toEqual([
+      ["boards", ["board"]],
+      ["workspaces", ["workspace"]],
+    ]);
+    expect(tables.get("watchers")).toMatchObject({ key: ["board_id", "person"], parents: [{ table: "boards" }] });
+    expect(tables.get("moves")?.parents).toEqual([
+      { table: "boards", via: ["a"] },
+      { table: "boards", via: ["b"] },
+    ]);
+  });
+
+  test("lets check refuse a key that a minimal row image lacks", async () => {
+    const { name } = await run("");
+    const tables = (key) => new Map([["boards", { key }]]);
+    const probe = (key) => probeKeys(tables(key), server.url(name));
+    expect(await probe(["Workspace_Id"])).toMatch(/carry the key in 1 table/);
+    await server.query("set global binlog_row_image = 'MINIMAL'");
+    onTestFinished(async () => void (await server.query("set global binlog_row_image = 'FULL'")));
+    expect(await probe(["id"])).toMatch(/carry the key in 1 table/);
+    await expect(probe(["Workspace_Id"])).rejects.toThrow("SET GLOBAL binlog_row_image = 'FULL';");
   });
 
   test("warns of the cascades that it cannot follow", async () => {
@@ -103,7 +158,7 @@ describe("init on MariaDB", () => {
   });
 
   test("advises an account for each shard", async () => {
-    const shards = [(await run("")).name, (await run("")).name];
+    const shards = [(await run("")).name, (await run("")).name].sort();
     const { undecided } = await initialised(server.url(), "workspace_id", shards);
     expect(undecided[`${shards[0]}.boards`]).toContain(`schema: [${shards.join(", ")}]`);
     expect(undecided[`${shards[0]}.boards`]).toContain("account: { field: source.db }");

@@ -34,7 +34,7 @@ describe("init on PostgreSQL", () => {
   test("configures the stores table, direct tables and chains of parents, with composite keys in order", async () => {
     const { routes, undecided, connector } = await run(`
       create table drugs (code text primary key);
-      create table scripts (visit_id int references visits, line int, drug text references drugs, primary key (line, visit_id));
+      create table scripts (visit_id int not null references visits, line int, drug text references drugs, primary key (line, visit_id));
       create table refills (id int primary key, v int not null, l int not null, foreign key (v, l) references scripts (visit_id, line));
       alter table visits add foreign key (patient_id) references patients;`);
     expect(routes).toEqual({
@@ -44,7 +44,7 @@ describe("init on PostgreSQL", () => {
       scripts: { key: ["line", "visit_id"], parent: { table: "visits", via: ["visit_id"] } },
       refills: { key: ["id"], parent: { table: "scripts", via: ["l", "v"] } },
     });
-    expect(undecided).toEqual({ "public.drugs": matching(/no path to a store/) });
+    expect(undecided).toEqual({ "public.drugs": matching(/can claim it/) });
     expect(connector["table.include.list"].split(",")).toEqual([
       ...Object.keys(routes).map((name) => `public[.]${name}`),
       "debezium[.]tenant_cdc_signal",
@@ -53,7 +53,7 @@ describe("init on PostgreSQL", () => {
 
   test("leaves every doubtful table to the user, with its descendants", async () => {
     const { routes, undecided, text } = await run(`
-      create table referrals (id int primary key, sender int references clinics, receiver int references clinics);
+      create table referrals (id int primary key, sender int not null references clinics, receiver int not null references clinics);
       create table letters (id int primary key, referral_id int not null references referrals);
       create table seen_twice (id int primary key, visit_id int references visits, referral_id int references referrals);
       create table audit (clinic_id int, what text);
@@ -70,12 +70,12 @@ describe("init on PostgreSQL", () => {
     expect(undecided).toEqual({
       "public.referrals": matching(/several paths.*receiver.*sender/),
       "public.letters": matching(/parent public.referrals is left out/),
-      "public.seen_twice": matching(/several paths/),
+      "public.seen_twice": matching(/referral_id, visit_id may be null/),
       "public.audit": matching(/no primary key/),
       "public.bounces": matching(/points at email, which is not that table's primary key/),
-      "public.hens": matching(/cycle/),
-      "public.eggs": matching(/cycle/),
-      "public.replies": matching(/cycle.*visit_id may be null/),
+      "public.hens": matching(/no path to a store/),
+      "public.eggs": matching(/no path to a store/),
+      "public.replies": matching(/visit_id may be null/),
       "public.swaps": matching(/deferrable/),
       "public.silent": matching(/REPLICA IDENTITY/),
       "public.derived": matching(/clinic_id is generated/),
@@ -85,12 +85,12 @@ describe("init on PostgreSQL", () => {
 
   test("writes an undecided table so that uncommenting it and one choice is enough", async () => {
     const { text, file } = await run(
-      "create table referrals (id int primary key, sender int references clinics, receiver int references clinics);",
+      "create table referrals (id int primary key, sender int not null references clinics, receiver int not null references clinics);",
     );
     const uncommented = text("tenant-cdc.yaml").replace(/^ {2}# (referrals:| {2}.*)$/gm, "  $1");
     expect(() => parseConfig(uncommented, file)).toThrow(/has no way to a store/);
     const chosen = uncommented.replace(/# (parent.*sender)/, "$1");
-    expect(parseConfig(chosen, file).tables.get("referrals")?.parent).toEqual({ table: "clinics", via: ["sender"] });
+    expect(parseConfig(chosen, file).tables.get("referrals")?.parents).toEqual([{ table: "clinics", via: ["sender"] }]);
   });
 
   test("follows a required parent although the table also refers to itself", async () => {
@@ -100,8 +100,8 @@ describe("init on PostgreSQL", () => {
     expect(routes.replies.parent).toEqual({ table: "visits", via: ["visit_id"] });
   });
 
-  test("gives a nullable store a parent only if there is one choice and no cycle", async () => {
-    const { routes, notes } = await run(`
+  test("gives a nullable store a parent only if one key is never null", async () => {
+    const { routes, optional, accepted } = await run(`
       create table scans (id int primary key, clinic_id int references clinics, visit_id int not null references visits);
       create table bills (id int primary key, clinic_id int, visit_id int references visits, payer int references patients);
       create table beds (id int primary key, clinic_id int, stay_id int);
@@ -109,8 +109,10 @@ describe("init on PostgreSQL", () => {
       alter table beds add foreign key (stay_id) references stays;`);
     expect(routes.scans).toMatchObject({ store: "clinic_id", parent: { table: "visits" } });
     for (const name of ["bills", "beds", "stays"]) expect(routes[name]).toEqual({ key: ["id"], store: "clinic_id" });
-    expect(Object.keys(notes)).toEqual(["public.beds", "public.bills", "public.stays"]);
-    expect(notes["public.bills"]).toMatch(/quarantined.*payer.*visit_id/);
+    expect(Object.keys(optional)).toEqual(["public.beds", "public.bills", "public.stays"]);
+    const tables = accepted({ everything: true });
+    expect(tables.get("bills")?.parents.map(({ via }) => via)).toEqual([["payer"], ["visit_id"]]);
+    expect(["beds", "stays"].flatMap((name) => tables.get(name)?.parents)).toHaveLength(1);
   });
 
   test("does not take a column for a store when its name stands for two things", async () => {

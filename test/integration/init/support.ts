@@ -1,8 +1,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { readConfig } from "../../../src/config/config.js";
+import { parseConfig, readConfig } from "../../../src/config/config.js";
 import { init } from "../../../src/init/init.js";
 import { scratchFolder } from "../../support/folders.js";
+import { uncommented } from "./uncomment.js";
 
 /** Runs init into a new folder, and reads back what it wrote as the pipeline would. */
 export async function initialised(from: string, storeColumn: string, schemas: string[] = []) {
@@ -21,8 +22,13 @@ export async function initialised(from: string, storeColumn: string, schemas: st
     text,
     tables,
     ignored: ignore_tables,
-    routes: Object.fromEntries([...tables].map(([name, { key, store, parent }]) => [name, { key, store, parent }])),
+    routes: Object.fromEntries(
+      [...tables].map(([name, { key, store, parents }]) => [name, { key, store, parent: parents[0] }]),
+    ),
     undecided: byTable(report.undecided),
+    optional: byTable(report.optional),
+    accepted: (edits?: Parameters<typeof uncommented>[1]) =>
+      parseConfig(uncommented(text("tenant-cdc.yaml"), edits), file).tables,
     notes: byTable(report.notes),
     connector: JSON.parse(text("debezium-connect.json")).config,
     everything: readdirSync(folder)
