@@ -2,6 +2,7 @@ import { messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
 import { probeLake } from "../lake/open.js";
 import { within } from "./deadline.js";
+import { probeKeys } from "./keys.js";
 import { lookAtState } from "./look.js";
 import { probeSource } from "./source.js";
 import { type Known, NOTHING_KNOWN, probeFit, probeMark, probeState, readKnown } from "./state.js";
@@ -28,8 +29,11 @@ async function finding(name: string, probe: Promise<string>): Promise<Finding> {
   }
 }
 
-/** Tests every connection, each within `seconds`, and leaves nothing behind. One failure hides no other. */
-export async function checkConnections(config: Config, seconds: number): Promise<CheckReport> {
+/**
+ * Tests every connection, each within `seconds`, and leaves nothing behind. One failure hides no other.
+ * `from` is the URL of the source database, which the configuration does not have.
+ */
+export async function checkConnections(config: Config, seconds: number, from?: string): Promise<CheckReport> {
   const test = (name: string, probe: Promise<string>): Promise<Finding> => finding(name, within(seconds, name, probe));
   let known: Known = NOTHING_KNOWN;
   let configuration: Finding = {
@@ -66,6 +70,7 @@ export async function checkConnections(config: Config, seconds: number): Promise
     ...[...config.sources].map(([name, source]) =>
       test(`sources.${name}`, probeSource(name, source, known.cursors.get(name) ?? null)),
     ),
+    ...(from === undefined ? [] : [finding("tables", within(seconds, "--from", probeKeys(config.tables, from)))]),
     ...[...config.warehouses].map(([name, warehouse]) =>
       test(`warehouses.${name}`, probeWarehouse(config, name, warehouse, databasesOn(name))),
     ),

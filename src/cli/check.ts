@@ -4,7 +4,7 @@ import type { SampleOptions, SampleReport } from "../check/sample.js";
 import { configOf, positiveInteger, reporting } from "./context.js";
 import { type Flags, plural, print, printTable, report, toJson } from "./output.js";
 
-type CheckFlags = Flags & Omit<SampleOptions, "events"> & { readonly events?: string };
+type CheckFlags = Flags & Omit<SampleOptions, "events"> & { readonly events?: string; readonly from?: string };
 
 const SAMPLE_FLAGS = ["source", "account", "mappings", "tenants", "limit"];
 const MAX_SAMPLE = 1_000_000;
@@ -16,10 +16,12 @@ export function addCheckCommand(program: Command): void {
     "check",
     "test the configuration and every connection, or show how a sample would route; writes nothing",
     "check",
+    "check --from postgres://reader@db.example.com/app",
     "check --events sample.jsonl",
     "check --events sample.jsonl --mappings mappings.csv --tenants tenants.csv",
   )
     .option("--timeout <seconds>", "how long each connection gets", positiveInteger, 30)
+    .option("--from <url>", "also test that this source database logs each table's key")
     .option("--events <file>", "route this file, or folder, of events in memory instead")
     .option("--source <name>", "with --events: whose events they are, if there are several sources")
     .option("--account <account>", "with --events: their account, if the source reads it from an attribute")
@@ -38,15 +40,17 @@ function sampleSize(text: string): number {
   return Number(text);
 }
 
-async function check({ events, ...flags }: CheckFlags, command: Command): Promise<void> {
+async function check({ events, from, ...flags }: CheckFlags, command: Command): Promise<void> {
   const stray = SAMPLE_FLAGS.find((name) => command.getOptionValueSource(name) === "cli");
   if (events === undefined && stray !== undefined) throw new UsageError(`--${stray} needs --events FILE.`);
+  if (events !== undefined && from !== undefined)
+    throw new UsageError("--from does not go with --events. Run each alone.");
   const config = await configOf(command);
   if (events !== undefined) {
     const sample = await (await import("../check/sample.js")).routeSample(config, { ...flags, events });
     return flags.json ? print(toJson(sample)) : printSample(sample);
   }
-  const result = await (await import("../check/check.js")).checkConnections(config, flags.timeout);
+  const result = await (await import("../check/check.js")).checkConnections(config, flags.timeout, from);
   const width = Math.max(...result.checks.map(({ name }) => name.length));
   const failed = result.checks.filter(({ ok }) => !ok).length;
   if (failed > 0) process.exitCode = 1;

@@ -103,3 +103,35 @@ test("fails a tenant's database that the user does not own", async () => {
   const work = await workspace({ warehouses: { default: postgres(asPlain(server.url())) } }).map({ north: "theirs" });
   expect((await check(work)).found["warehouses.default"]).toMatch("FAIL: The user does not own the database db_theirs");
 });
+
+test("with --from, refuses a key that deletes do not carry, until its statement has run", async () => {
+  const url = await server.createDatabase("keys");
+  await server.query(
+    `create table by_id (id int primary key, shop int);
+     create table by_code (id int primary key, code text not null unique, shop int);
+     create table by_pair (id int primary key, shop int);`,
+    "keys",
+  );
+  const keyed = (key) => ({ key, store: "shop" });
+  const tables = { by_id: keyed("id"), by_code: keyed("code"), by_pair: keyed(["shop", "id"]), elsewhere: keyed("id") };
+  const work = workspace({ tables });
+  work.append([]);
+  const refused = await check(work, "--from", asPlain(url));
+  expect(refused).toMatchObject({ code: 1, found: { tables: like(/^FAIL: public.by_code: .* not carry code/) } });
+  expect(refused.printed).not.toContain("xyzzy");
+  const statements = refused.found.tables.match(/ALTER TABLE .*?;/g);
+  expect(statements).toEqual([
+    'ALTER TABLE "public"."by_code" REPLICA IDENTITY USING INDEX "by_code_code_key";',
+    'ALTER TABLE "public"."by_pair" REPLICA IDENTITY FULL;',
+  ]);
+  await server.query(statements.join(""), "keys");
+  expect(await check(work, "--from", asPlain(url))).toMatchObject({
+    code: 0,
+    found: { tables: "ok: deletes carry the key in 3 table(s); not found, and so not tested: elsewhere" },
+  });
+
+  const misspelt = workspace({ tables: { by_id: keyed("ID") } });
+  expect((await check(misspelt, "--from", url)).found.tables).toMatch(/^FAIL: .* no column ID/);
+  expect((await check(work, "--from", server.url())).found.tables).toMatch(/^FAIL: .* none of the tables/);
+  expect(await work.cli("check", "--from", url, "--events", "events")).toMatchObject({ code: 2 });
+});
