@@ -14,7 +14,6 @@ export class Faults {
   injected = 0;
   /** A tenant whose warehouse is down. */
   broken: string | undefined;
-  onPut = (_path: string, _bytes: Uint8Array) => {};
   #crashed = false;
   readonly #putRandoms = new Map<string, Random>();
   readonly #salt: number;
@@ -65,10 +64,7 @@ export class Faults {
 
   lake(lake: Lake): Lake {
     return {
-      put: (path, bytes) => {
-        this.onPut(path, bytes);
-        return this.#around("a put", () => lake.put(path, bytes), this.#randomFor(path));
-      },
+      put: (path, bytes) => this.#around("a put", () => lake.put(path, bytes), this.#randomFor(path)),
       get: (path) => this.#around("a get", () => lake.get(path)),
       remove: (paths) => this.#around("a remove", () => lake.remove(paths)),
       putFile: (path, file) => lake.putFile(path, file),
@@ -88,11 +84,11 @@ export class Faults {
 
   warehouse(warehouse: Warehouse): Warehouse {
     const guarded =
-      (method: "load" | "clear") =>
+      (method: "load" | "clear" | "drop") =>
       async (target, ...rest) => {
         if (target.tenant.tenantId === this.broken) throw new Injected("the warehouse is down");
         return this.#around(`a ${method}`, () => warehouse[method](target, ...rest));
       };
-    return { load: guarded("load"), clear: guarded("clear") } as Warehouse;
+    return { load: guarded("load"), clear: guarded("clear"), drop: guarded("drop") } as Warehouse;
   }
 }

@@ -1,282 +1,313 @@
-import assert from "node:assert/strict";
-import { UsageError } from "../../src/base/errors.js";
-import { startGeneration } from "../../src/operations/held.js";
-import { ignoreStore, moveStore } from "../../src/operations/stores.js";
-import { rebuildTenant } from "../../src/operations/tenants.js";
 import { TurnMoved } from "../../src/router/router.js";
-import { readMappings } from "../../src/state/registries.js";
 import { readSource } from "../../src/state/sources.js";
-import { CASCADING_TABLES, KDS_TABLES } from "../support/events.js";
-import { configWith, type MappingRow, Pipeline } from "../support/pipeline.js";
-import { Database, STORES, TABLES, type Traits } from "./database.js";
+import { Pipeline } from "../support/pipeline.js";
+import { checkAccounting, checkFinalCounts } from "./accounting.js";
+import { configFor } from "./configure.js";
+import { Convergence } from "./convergence.js";
+import { Database } from "./database.js";
 import { Faults, Injected } from "./faults.js";
-import { checkAccounting, Isolation, type Owners, rowsOwedTo } from "./promises.js";
+import { drawGraph, type Table } from "./graph.js";
+import { Histories } from "./histories.js";
+import { Isolation } from "./isolation.js";
+import { checkLakes } from "./lakes.js";
+import { Mappings } from "./mappings.js";
+import { Operator, TENANTS } from "./operator.js";
+import { Oracle } from "./oracle.js";
 import { Random } from "./random.js";
-import { type Delivery, deliver, type Partitioning } from "./transport.js";
+import { idOf } from "./rules.js";
+import { Tally } from "./tally.js";
+import { type Line, tapLines } from "./tap.js";
+import { describeDelivery, describeSeed, shorten, type Trace } from "./trace.js";
+import { drawTraits, hasReplays, isOrdered, type Limits, type Traits } from "./traits.js";
+import { type Delivery, deliver } from "./transport.js";
+import { expectEqual, Violation } from "./violation.js";
 import { rowsHeldBy, type World } from "./world.js";
 
-const TENANTS = ["t0", "t1", "t2"];
-const CONFIGS = {
-  plain: configWith(),
-  cascading: configWith({ tables: CASCADING_TABLES }),
-  ordersOnly: configWith({ tables: { orders: KDS_TABLES.orders } }),
-};
-
-/** What a run has exercised, so that a simulation that does nothing cannot pass. */
-export interface Tally {
-  events: number;
-  faults: number;
-  rows: number;
+export interface Options extends Limits {
+  /** Is told each step. */
+  readonly trace?: Trace;
 }
 
-/** Runs one seed, and throws if a promise is broken. `trace` is told each step. */
-export async function simulate(seed: number, world: World, trace = (_step: string) => {}): Promise<Tally> {
-  const simulation = new Simulation(new Random(seed), world, trace);
+/** Runs one seed, and throws if a promise is broken. Gives what it exercised. */
+export async function simulate(seed: number, world: World, options: Options = {}) {
+  const random = new Random(seed);
+  const trace = options.trace && ((step: string) => options.trace(shorten(step)));
   try {
-    return await simulation.run();
+    return await new Simulation(random, drawTraits(random, options), world, trace).run();
   } catch (error) {
-    error.message = `seed ${seed}: ${error.message}`;
+    error.message = `seed ${seed}: ${shorten(error.message)}`;
     throw error;
   }
 }
 
 class Simulation {
-  readonly #traits: Traits;
+  readonly #tally = new Tally();
+  readonly #tables: Table[];
   readonly #database: Database;
-  readonly #deliveries: Delivery[];
+  readonly #histories = new Histories();
+  readonly #deliveries: Delivery[] = [];
+  readonly #mappings = new Mappings();
+  readonly #oracle: Oracle;
+  readonly #isolation: Isolation;
   readonly #faults: Faults;
   readonly #pipeline: Pipeline;
-  /** The operator's commands meet no faults: each is one transaction, which happens or does not. */
-  readonly #operator: Pipeline;
-  #owners: Owners = new Map();
-  #ownersInWindow: Owners[] = [];
+  /** The same state, lake and warehouse, with no faults. */
+  readonly #direct: Pipeline;
+  readonly #operator: Operator;
+  /** The number of log entries that have been given to the transport. */
+  #published = 0;
+  /** The number of messages whose window has committed. */
   #committed = 0;
+  #lines = 0;
   #violation: unknown;
 
   constructor(
     private readonly random: Random,
+    private readonly has: Traits,
     private readonly world: World,
-    private readonly trace: (step: string) => void,
+    private readonly trace: Trace | undefined,
   ) {
-    const partitioning = random.pick<Partitioning>(["none", "none", "by table", "by key"]);
-    const mysql = random.chance(0.35);
-    // Cascades need one ordered stream.
-    const cascades = mysql && partitioning === "none" && random.chance(0.8);
-    const accounts = random.chance(0.2) ? ["acme", "zest"] : ["acme"];
-    const inOrder = partitioning !== "by key";
-    const [failover, lateTables] = [inOrder && random.chance(0.25), random.chance(0.12)];
-    this.#traits = {
-      accounts,
-      mysql,
-      cascades,
-      keyChanges: inOrder,
-      foreignKeys: cascades && (failover || lateTables),
-      failover,
-    };
-    this.#database = new Database(random.fork(), this.#traits);
-    for (let steps = random.between(5, 50); steps > 0; steps--) this.#database.step();
-    this.#database.complete();
-    this.#deliveries = deliver(this.#database.log, partitioning, random.fork());
-    trace(`${JSON.stringify(this.#traits)}, partitioned: ${partitioning}`);
+    const tables = drawGraph(random.fork(), has);
+    this.#tables = tables;
+    if (trace) for (const line of describeSeed(has, tables)) trace(line);
+    this.#database = new Database(random.fork(), has, tables, this.#tally);
+    this.#oracle = new Oracle(this.#histories, has, this.#mappings);
+    this.#isolation = new Isolation(this.#oracle, this.#mappings);
 
-    const config = lateTables ? CONFIGS.ordersOnly : this.#wholeConfig;
+    const config = configFor(has.late_tables ? tables.slice(0, random.between(1, tables.length - 1)) : tables);
     const faults = new Faults(random.fork());
+    const { state, lake, warehouse } = world;
     this.#faults = faults;
-    this.#operator = new Pipeline(config, world.state, world.lake, world.warehouse);
-    this.#pipeline = new Pipeline(
-      config,
-      faults.state(world.state),
-      faults.lake(world.lake),
-      faults.warehouse(world.warehouse),
+    this.#direct = new Pipeline(config, state, lake, warehouse);
+    this.#operator = new Operator(
+      this.#direct,
+      this.#deliveries,
+      this.#mappings,
+      random.fork(),
+      has,
+      this.#tally,
+      trace,
     );
-    const [events, rows, pageSize] = [
-      random.pick([1, 3, 8, 100, 100]),
-      random.pick([4, 1000, 1000]),
-      random.pick([1, 2, 100]),
-    ];
-    this.#pipeline.limits = { ...this.#pipeline.limits, events, rows, pageSize };
-    this.#pipeline.chunkSize = random.pick([1, 4, 100]);
-    this.#watch();
-  }
-
-  get #wholeConfig() {
-    return this.#traits.cascades ? CONFIGS.cascading : CONFIGS.plain;
-  }
-
-  #watch() {
-    const pipeline = this.#pipeline;
-    const isolation = new Isolation(this.#deliveries);
-    this.#faults.onPut = (path, bytes) => {
-      try {
-        isolation.check(path, bytes, this.#committed, pipeline.position, this.#ownersInWindow);
-      } catch (error) {
-        this.#violation ??= error;
-      }
-    };
+    const pipeline = new Pipeline(config, faults.state(state), faults.lake(lake), faults.warehouse(warehouse));
+    this.#pipeline = pipeline;
+    const limits = has.small_windows
+      ? { events: random.pick([1, 3, 8]), rows: random.pick([4, 1000]), pageSize: random.pick([1, 2, 100]) }
+      : { events: 100, rows: 1000, pageSize: random.pick([2, 100, 100]) };
+    pipeline.limits = { ...pipeline.limits, ...limits };
+    // Isolation is judged by what has been read, so it is sharpest when messages are read one at a time.
+    pipeline.chunkSize = random.pick([1, 4, 100]);
+    trace?.(`limits: ${JSON.stringify({ ...limits, chunk: pipeline.chunkSize }).replaceAll('"', "")}`);
     pipeline.onAcknowledge = async (cursor) => {
-      const { progress } = await readSource(this.world.state, "kds");
-      assert.equal(Number(progress.cursor), cursor, "accounting: acknowledged before it was durable");
+      const { progress } = await readSource(state, "kds");
+      expectEqual("accounting: acknowledged before it was durable", Number(progress.cursor), cursor);
     };
     // A command may land while a window is open.
-    pipeline.onRead = async () => (this.#faults.rate > 0 && this.random.chance(0.02) ? this.#command() : undefined);
+    pipeline.onRead = async () => (faults.rate > 0 && random.chance(0.02) ? this.#operator.anyCommand() : undefined);
   }
 
-  async run(): Promise<Tally> {
-    const { random } = this;
-    const pipeline = this.#pipeline;
-    await this.#operator.register(TENANTS);
-    await this.#mapStores(random.pick([0.4, 0.7, 1]));
-    this.#faults.rate = random.pick([0, 0.03, 0.1]);
-    while (pipeline.messages.length < this.#deliveries.length) {
-      const next = this.#deliveries.slice(pipeline.messages.length, pipeline.messages.length + random.between(1, 20));
-      for (const { body } of next) this.trace(`send ${body}`);
-      pipeline.send(...next.map(({ body }) => body));
-      for (let windows = random.between(0, 4); windows > 0 && !(await this.#route()); windows--);
-      if (random.chance(0.5)) await this.#attempt("load", () => pipeline.drain(random.pick(TENANTS)));
-      while (random.chance(0.4)) await this.#command();
+  async run() {
+    const untap = tapLines((line) => this.#checkLine(line));
+    try {
+      await this.#stream();
+      const doubted = await this.#finish();
+      // A snapshot mends most of what was tolerated, and then those rows must be exact too.
+      if (doubted.length > 0 && this.random.chance(0.5)) {
+        for (const id of doubted) this.#database.snapshot(id);
+        this.#publish();
+        this.#send(Infinity);
+        await this.#finish();
+      }
+      await this.#checkHistory();
+    } finally {
+      untap();
     }
-
-    this.#configureAllTables();
-    await this.#mapStores(1);
-    await this.#drainSource();
-    await this.#attempt("load", () => pipeline.load());
-    this.#faults.rate = 0;
-    // Containment: the others converge while one warehouse is down.
-    this.#faults.broken = random.pick(TENANTS);
-    await pipeline.load();
-    let rows = 0;
-    for (const tenant of TENANTS) if (tenant !== this.#faults.broken) rows += await this.#checkConvergence(tenant);
-    const { broken } = this.#faults;
-    this.#faults.broken = undefined;
-    await pipeline.load();
-    rows += await this.#checkConvergence(broken);
-    await this.#checkFinalCounts();
-    return { events: this.#deliveries.length, faults: this.#faults.injected, rows };
+    this.#countStream();
+    return this.#tally.counts;
   }
+
+  async #stream() {
+    const { random, has } = this;
+    for (let steps = random.between(5, 30 + 5 * this.#tables.length); steps > 0; steps--) this.#database.step();
+    this.#database.complete();
+    this.#publish();
+    await this.#direct.register(TENANTS);
+    await this.#operator.mapStores(has.mappings ? random.pick([0.4, 0.7, 1]) : 1);
+    this.#faults.rate = has.faults ? random.pick([0.03, 0.1]) : 0;
+    while (this.#pipeline.messages.length < this.#deliveries.length) {
+      this.#send(random.between(1, 20));
+      for (let windows = random.between(0, 4); windows > 0 && !(await this.#route()); windows--);
+      const tenant = random.pick(TENANTS);
+      if (random.chance(0.4)) await this.#attempt(`load ${tenant}`, () => this.#pipeline.drain(tenant));
+      while (random.chance(0.4)) await this.#operator.anyCommand();
+      if (has.faults && random.chance(0.08)) this.#faults.broken = random.chance(0.5) ? tenant : undefined;
+      if (random.chance(0.1)) this.#configureAllTables();
+    }
+    this.#configureAllTables();
+  }
+
+  #publish() {
+    const entries = this.#database.log.entries.slice(this.#published);
+    this.#published += entries.length;
+    this.#histories.add(entries);
+    deliver(entries, this.#deliveries, this.has, this.random.fork());
+  }
+
+  #send(count: number) {
+    const { messages } = this.#pipeline;
+    for (const delivery of this.#deliveries.slice(messages.length, messages.length + count)) {
+      this.#pipeline.send(delivery.body);
+      this.trace?.(describeDelivery(delivery, messages.length, this.#database.log.entries));
+    }
+  }
+
+  #configureAllTables() {
+    if (this.#pipeline.config.tables.size === this.#tables.length) return;
+    this.trace?.("configure all tables");
+    if (this.#committed > 0) this.#tally.add("late_tables");
+    this.#pipeline.config = this.#direct.config = configFor(this.#tables);
+    this.#pipeline.restart();
+  }
+
+  /** A violation is kept for later, as the product would take an error here for one of its own. */
+  #checkLine({ tenant, account, table, key, image }: Line) {
+    this.#lines++;
+    try {
+      const id = this.#idOf(account, table, key);
+      const mark = image && /"mark":"(\w+)"/.exec(image)[1];
+      this.trace?.(`    ${tenant} ${mark ? `+ ${id} ${mark}` : `- ${id}`}`);
+      const { position } = this.#pipeline;
+      if (mark) this.#isolation.checkUpsert(tenant, account, id, mark, this.#committed, position);
+      else this.#isolation.checkRemoval(tenant, account, id, position);
+    } catch (error) {
+      this.#violation ??= error;
+    }
+  }
+
+  readonly #idOf = (account: string, table: string, key: string) =>
+    idOf(
+      account,
+      this.#tables.find(({ name }) => name === table),
+      // The product quotes a key that ends in a space.
+      key.startsWith('"') ? JSON.parse(key) : key,
+    );
 
   async #attempt<T>(what: string, step: () => Promise<T>) {
     try {
       const result = await step();
-      this.trace(`${what}: ${JSON.stringify(result)}`);
+      if (what !== "route") this.trace?.(what);
       return result;
     } catch (error) {
       if (!(error instanceof Injected || error instanceof TurnMoved)) throw error;
-      this.trace(`${what} failed at ${error.message || "a moved turn"}`);
+      this.trace?.(`${what} failed at ${error.message.split("\n")[0].slice(0, 50) || "a moved turn"}`);
     } finally {
       this.#faults.restart();
     }
   }
 
+  /** Tells whether the router is idle. */
   async #route() {
-    this.#ownersInWindow = [this.#owners];
+    this.#mappings.inWindow = [this.#mappings.active];
     const idle = await this.#attempt("route", () => this.#pipeline.routeWindow());
     if (this.#violation) throw this.#violation;
-    if (idle !== undefined || (await readSource(this.world.state, "kds"))) {
-      const counts = await checkAccounting(this.world.state);
-      this.#committed = counts.received;
-      this.trace(`  ${JSON.stringify(counts)}`);
+    const counts = await checkAccounting(this.world.state);
+    this.#committed = counts?.received ?? 0;
+    this.#tally.add("windows");
+    if (counts && idle !== undefined) {
+      this.trace?.(`  routed to ${counts.received}, parked ${counts.parked}, quarantined ${counts.quarantined}`);
     }
     return idle;
   }
 
+  /** Routes everything, and repairs whatever an operator can. */
   async #drainSource() {
-    for (let windows = 0; ; windows++) {
-      assert(windows < 5000, "the router makes no progress");
+    const operator = this.#operator;
+    await operator.mapStores(1);
+    for (let windows = 0; windows < 5000; windows++) {
       // The router is idle once it has routed all that was there when it last read.
       if (!(await this.#route()) || this.#committed < this.#deliveries.length) continue;
       // A command that raced the last window may have undone a mapping.
-      if (await this.#mapStores(1)) continue;
-      if (!this.#traits.failover || (await startGeneration(this.#operator.control, "kds")).length === 0) return;
-      this.trace("new generation");
+      if (!(await operator.mapStores(1)) && !(await operator.acceptFailover()) && !(await operator.discardInvalid()))
+        return;
     }
+    throw new Violation("progress: the router is never idle", `after message ${this.#committed}`);
   }
 
-  /** Gives that share of the stores with no active mapping one. Tells whether anything changed. */
-  async #mapStores(share: number) {
-    const all = this.#traits.accounts.flatMap((account) => STORES.map((store) => [account, store]));
-    const wanted = all.filter(
-      ([account, store]) => !this.#owners.has(`${account}/${store}`) && this.random.chance(share),
+  /** A loader's chore can give the router work, and the other way round. Gives the status once neither has any. */
+  async #settle() {
+    for (let rounds = 0; rounds < 50; rounds++) {
+      await this.#pipeline.load();
+      const status = await this.#direct.status();
+      const works = ({ tenant_id }) => tenant_id !== this.#faults.broken;
+      const isLoading =
+        status.unfinished.some(works) || status.tenants.some((one) => works(one) && one.pending_batches > 0);
+      if (!isLoading && !status.sources.some(({ has_tasks }) => has_tasks)) return status;
+      await this.#drainSource();
+    }
+    const { unfinished, tenants } = await this.#direct.status();
+    throw new Violation(
+      "progress: loads or chores never end",
+      JSON.stringify([unfinished, tenants.map(({ error }) => error)]),
     );
-    if (wanted.length === 0) return false;
-    const mappings = await readMappings(this.world.state);
-    const rows = wanted.map(([account, store]): MappingRow => {
-      const former = mappings.find((one) => one.source_account_id === account && one.store_guid === store)?.tenant_id;
-      return [account, store, "co", former || this.random.pick(TENANTS)];
-    });
-    await this.#operate(`map ${rows.join(" ")}`, () => this.#operator.map(...rows));
-    return true;
   }
 
-  #configureAllTables() {
-    if (this.#pipeline.config !== CONFIGS.ordersOnly) return;
-    this.trace("configure all tables");
-    this.#pipeline.config = this.#wholeConfig;
-    this.#pipeline.restart();
-  }
-
-  async #command() {
-    const { random } = this;
-    const { control } = this.#operator;
-    const [account, store, tenant] = [random.pick(this.#traits.accounts), random.pick(STORES), random.pick(TENANTS)];
-    const name = { source: "kds", account, store };
-    const owner = this.#owners.get(`${account}/${store}`);
-    const history = random.pick(["keep", "purge"] as const);
-    const roll = random.next();
-    if (roll < 0.3) await this.#mapStores(0.5);
-    else if (roll < 0.55)
-      await this.#operate(
-        `switch off ${account} ${store}`,
-        async () => owner && this.#operator.map([account, store, "co", owner, false]),
-      );
-    else if (roll < 0.7)
-      await this.#operate(`move ${account} ${store} ${tenant} ${history}`, () =>
-        moveStore(control, { ...name, tenant, history }),
-      );
-    else if (roll < 0.76) await this.#operate(`ignore ${account} ${store}`, () => ignoreStore(control, name));
-    else if (roll < 0.82) await this.#operate(`rebuild ${tenant}`, () => rebuildTenant(control, tenant));
-    else if (roll < 0.9) await this.#operate("new generation", () => startGeneration(control, "kds"));
-    else if (roll < 0.95) this.#faults.broken = random.chance(0.5) ? tenant : undefined;
-    else this.#configureAllTables();
-  }
-
-  /** The product may refuse a command, as it does a move to the tenant that has the store. */
-  async #operate(what: string, command: () => Promise<unknown>) {
-    try {
-      await command();
-      this.trace(what);
-    } catch (error) {
-      if (!(error instanceof UsageError)) throw error;
-      this.trace(`${what}: refused, ${error.message}`);
-      if (/being purged/.test(error.message)) await this.#operator.load();
-      return;
-    }
-    const active = (await readMappings(this.world.state)).filter(({ status }) => status === "active");
-    this.#owners = new Map(active.map((one) => [`${one.source_account_id}/${one.store_guid}`, one.tenant_id]));
-    this.#ownersInWindow.push(this.#owners);
-  }
-
-  async #checkConvergence(tenant: string) {
-    const columnsOf = (name: string) => {
-      const { key, parent } = TABLES.find((table) => table.name === name);
-      return [key, ...(parent ? [parent.key] : []), "store_guid", "mark", "note"];
+  /** Drains the stream and compares the warehouses. Gives the rows whose outcome was open. */
+  async #finish() {
+    const faults = this.#faults;
+    await this.#drainSource();
+    if (faults.rate > 0) await this.#attempt("load", () => this.#pipeline.load());
+    faults.rate = 0;
+    // Containment: the others converge while one warehouse is down.
+    const broken = this.has.faults ? this.random.pick(TENANTS) : undefined;
+    faults.broken = broken;
+    let status = await this.#settle();
+    const view = { by: "arrival", upTo: this.#deliveries.length } as const;
+    const convergence = new Convergence(this.#oracle, view, this.#mappings, this.#tally);
+    const check = async (tenant: string) => {
+      const held = await rowsHeldBy(this.world.warehouse, tenant, this.#idOf);
+      if (!this.#mappings.erasedTenants.has(tenant)) convergence.check(tenant, held);
+      else if (held.size > 0) throw new Violation("erasure: the warehouse keeps rows", tenant);
     };
-    const owed = rowsOwedTo(tenant, this.#database.rows, this.#owners);
-    const held = await rowsHeldBy(this.world.warehouse, tenant, columnsOf);
-    assert.deepEqual(
-      held,
-      owed,
-      `convergence: ${tenant} has\n${JSON.stringify(held)}\nand is owed\n${JSON.stringify(owed)}`,
-    );
-    return Object.keys(owed).length;
+    for (const tenant of TENANTS) if (tenant !== broken) await check(tenant);
+    if (broken !== undefined) {
+      faults.broken = undefined;
+      status = await this.#settle();
+      await check(broken);
+    }
+    await checkFinalCounts(this.#direct, this.#deliveries, this.#oracle, this.has, this.#operator.markedForDiscard);
+    this.#checkRetractions((status as { retracted?: number }).retracted);
+    return convergence.doubted;
   }
 
-  async #checkFinalCounts() {
-    const count = (kind: Delivery["kind"]) => this.#deliveries.filter((one) => one.kind === kind).length;
-    const { received, parked, quarantined, duplicate, discarded } = await checkAccounting(this.world.state);
-    const expected = { received: this.#deliveries.length, parked: 0, quarantined: count("junk"), discarded: 0 };
-    assert.deepEqual({ received, parked, quarantined, discarded }, expected, "accounting: the final counts are wrong");
-    // After a failover, a newer event of its row can overtake one in quarantine, which then is a duplicate too.
-    const expectedDuplicates = this.#traits.failover ? Math.max(duplicate, count("again")) : count("again");
-    assert.equal(duplicate, expectedDuplicates, "accounting: the redeliveries, and only they, are duplicates");
+  #checkRetractions(retracted: number | undefined) {
+    const { has } = this;
+    if (!has.retraction) return;
+    if (isOrdered(has) && !hasReplays(has)) expectEqual("retraction: on an ordered stream", retracted, 0);
+    else if (retracted > 0) this.#tally.add("seeds that retracted");
+  }
+
+  #checkHistory() {
+    const { entries } = this.#database.log;
+    return checkLakes(this.world.lake, entries, this.#oracle, this.#mappings, this.has, this.#tally);
+  }
+
+  #countStream() {
+    const { has } = this;
+    const deliveries = this.#deliveries;
+    const entries = this.#database.log.entries;
+    const overtaking = entries.filter((entry, at) => entry.arrival < entries[at - 1]?.arrival).length;
+    const namesTextKey = entries.some(({ row }) => row?.links.parent?.reference.target.keyType === "text");
+    this.#tally.addAll({
+      seeds: 1,
+      events: deliveries.length,
+      lines: this.#lines,
+      faults: this.#faults.injected,
+      redelivery: deliveries.filter(({ kind }) => kind === "again").length,
+      by_table: has.by_table ? overtaking : 0,
+      by_key: has.by_key ? overtaking : 0,
+      accounts: entries.filter(({ account }) => account !== "acme").length,
+      mysql: Number(has.mysql),
+      mysql_text_keys: Number(has.mysql && namesTextKey),
+      small_windows: Number(has.small_windows),
+    });
   }
 }

@@ -11,7 +11,8 @@ import type { Warehouse } from "../../src/warehouse/warehouse.js";
 import { MemoryLake } from "../support/memory-lake.js";
 import { MemoryWarehouse } from "../support/memory-warehouse.js";
 import { silent } from "../support/pipeline.js";
-import { idOf } from "./database.js";
+import { useZlib } from "./quick-zlib.js";
+import { Violation } from "./violation.js";
 
 /** An empty state, lake and warehouse for one seed. */
 export interface World {
@@ -25,12 +26,14 @@ let scratch: { state: State; tables: string[] } | undefined;
 
 /** One state is emptied for each seed, as preparing its statements again would take most of the time. */
 export async function memoryWorld(): Promise<World> {
+  useZlib("quick");
   if (scratch === undefined) {
     const state = await openScratchState();
     const tables = await state.tuples<[string]>(
       "select name from sqlite_master where type = 'table' and name <> 'meta'",
     );
-    scratch = { state, tables: tables.flat() };
+    // There is no file for an erasure to compact.
+    scratch = { state: { ...state, compact: async () => {} }, tables: tables.flat() };
   }
   const { state, tables } = scratch;
   await state.transaction(async (sql) => {
@@ -42,6 +45,7 @@ export async function memoryWorld(): Promise<World> {
 
 /** The embedded defaults: SQLite, a folder and DuckDB, on disk. */
 export async function realWorld(): Promise<World> {
+  useZlib("real");
   const data_dir = mkdtempSync(join(tmpdir(), "tenant-cdc-"));
   const state = await openState({ data_dir });
   const lake = await openLake({ url: join(data_dir, "lake") });
@@ -54,18 +58,23 @@ export async function realWorld(): Promise<World> {
   return { state, lake, warehouse, close };
 }
 
-/** A tenant's rows by id, as its warehouse has them. A row that is there twice is an error. */
-export function rowsHeldBy(warehouse: Warehouse, tenant_id: string, columnsOf: (table: string) => string[]) {
+export type HeldRows = Map<string, Record<string, unknown>>;
+
+/** A tenant's rows by id, as its warehouse has them. */
+export function rowsHeldBy(
+  warehouse: Warehouse,
+  tenant_id: string,
+  idOf: (account: string, table: string, key: string) => string,
+) {
   const target = { tenant: MappedTenant.fromMapping({ company_id: "co", tenant_id }), database: tenant_id };
   return warehouse.snapshot(target, async ({ tables, read }) => {
-    const rows = {};
+    const rows: HeldRows = new Map();
     for (const table of tables) {
       for await (const page of read(table)) {
         for (const [, account, key, ...cells] of page) {
           const id = idOf(account, table.source, key);
-          if (id in rows) throw new Error(`convergence: ${tenant_id} has ${id} twice`);
-          const value = (name) => cells[table.columns.findIndex(({ source }) => source === name)] ?? null;
-          rows[id] = Object.fromEntries(columnsOf(table.source).map((name) => [name, value(name)]));
+          if (rows.has(id)) throw new Violation("convergence: a row is there twice", `${tenant_id} has ${id}`);
+          rows.set(id, Object.fromEntries(table.columns.map(({ source }, at) => [source, cells[at]])));
         }
       }
     }

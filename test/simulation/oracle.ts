@@ -1,0 +1,238 @@
+import type { Histories, Rebirth, View } from "./histories.js";
+import { type Entry, isUpsert } from "./log.js";
+import { ALL_STORES, conditionsRead, only, type Stores } from "./rules.js";
+import { hasReplays, type Traits } from "./traits.js";
+
+/** Each way in which the specification lets the outcome depend on when things arrived or were done. */
+export type Doubt =
+  /** The row, or one that it depends on, has no store or parent in the source either. It stays where it last was. */
+  | "unplaced"
+  /** A child of an earlier life came, or may have been replayed, after the next life began. */
+  | "orphan"
+  /** The events do not settle which life of a key a child or claim belongs to. */
+  | "life"
+  /** A MySQL child is newer than the delete of its text-keyed parent. */
+  | "spelling"
+  /** An earlier life of a claimed row keeps the owners that it had, and a claimer may have been held just then. */
+  | "frozen"
+  | "invalid"
+  | "discard"
+  /** The row's image may have gone with an erased store that it has since left. */
+  | "erasure";
+
+export interface Owners {
+  /** These have the row's current values once the stream is drained. */
+  readonly must: Stores;
+  /** No other may be sent them. */
+  readonly may: Stores;
+  readonly doubt?: Doubt;
+  /** Whether the row may be held, and so be left with a tenant that had it earlier. */
+  readonly mayStay?: boolean;
+}
+
+/** What the operator has done to an account's stores. */
+export interface StoreHistory {
+  erased(account: string): Stores;
+  /** Those that have had an active mapping from the start. */
+  steady(account: string): Stores;
+}
+
+const exactly = (stores: Stores): Owners => ({ must: stores, may: stores });
+const held = (doubt: Doubt, may: Stores = 0): Owners => ({ must: 0, may, doubt, mayStay: true });
+
+/** Works a row's owners out from nothing but the model's log. It keeps no results, and shares no code with the product. */
+export class Oracle {
+  /** Whether every event takes effect when it arrives, so that even the parking of a child can be foretold. */
+  readonly #isPrompt: boolean;
+
+  constructor(
+    readonly histories: Histories,
+    private readonly has: Traits,
+    private readonly stores: StoreHistory,
+  ) {
+    this.#isPrompt = !hasReplays(has) && !has.invalid && !has.discards && !has.erasures;
+  }
+
+  /** The stores that may be sent the values with this mark. None if they are not the row's current ones. */
+  entitledTo(id: string, mark: string, view: View): Stores {
+    const current = this.#current(id, view);
+    if (current === undefined) return 0;
+    // After a discard, a row keeps its last loaded values, and those move with it.
+    const isKept = (entry: Entry) => entry.order < current.order && entry.row?.values.mark === mark;
+    const isCurrent = current.row.values.mark === mark || (current.isDiscarded && this.histories.of(id).some(isKept));
+    return isCurrent ? this.#ownersBy(current, view).may : 0;
+  }
+
+  /** The stores that may know that the row exists or existed. */
+  entitledToKey(id: string, view: View): Stores {
+    const upsert = this.histories.newest(id, view, (entry) => isUpsert(entry) && !entry.isInvalid);
+    return upsert === undefined ? 0 : this.#ownersBy(upsert, view).may;
+  }
+
+  /** Who has the row once all of `view` has been routed, and its invalid events discarded. */
+  outcome(id: string, view: View): Owners {
+    const newest = this.histories.newest(id, view);
+    if (!isUpsert(newest)) return this.#mayOutliveCascade(newest, view) ? held("discard") : exactly(0);
+    if (newest.isInvalid) return held("invalid");
+    const owners = this.#ownersBy(newest, view);
+    const doubt = this.#doubtOfValues(newest, view);
+    return doubt ? { ...owners, must: 0, doubt, mayStay: owners.mayStay || doubt !== "erasure" } : owners;
+  }
+
+  /** The row's newest valid upsert, unless it has been deleted since. */
+  #current(id: string, view: View) {
+    // A truncate or a cascade names no row, so nothing marks the row while one waits in quarantine.
+    const mayWait = ({ op }: Entry) => view.by === "arrival" && !this.#isPrompt && (op === "t" || op === "cascade");
+    const newest = this.histories.newest(id, view, (entry) => !entry.isInvalid && !mayWait(entry));
+    return newest && isUpsert(newest) ? newest : undefined;
+  }
+
+  #ownersBy(upsert: Entry, view: View): Owners {
+    const owners = this.#byRules(upsert, view);
+    const { omitted, table } = upsert;
+    const needsImage = omitted?.columns.includes("kind") && conditionsRead(table, "kind");
+    const doubt = needsImage && this.#doubtOfValues(omitted.basis, view);
+    return doubt ? held(doubt, owners.may) : owners;
+  }
+
+  #byRules(upsert: Entry, view: View): Owners {
+    const { id, table, links } = upsert.row;
+    if (links.isFiltered) return exactly(0);
+    if (links.store !== null) return exactly(only(links.store));
+    if (links.parent !== undefined) return this.#throughParent(upsert, view);
+    if (links.isShared) return exactly(ALL_STORES);
+    if (!table.isClaimed) return held("unplaced");
+    const next = this.histories.rebirths(id, view).find(({ first }) => first.order > upsert.order);
+    return next ? this.#frozenAt(next, view) : this.#throughClaims(id, view);
+  }
+
+  #throughParent(child: Entry, view: View): Owners {
+    const { id } = child.row.links.parent;
+    const newest = this.histories.newest(id, view, isUpsert);
+    if (newest === undefined) return view.by === "order" ? this.#reachingBack(id, view) : held("unplaced");
+    let possible: Stores | undefined;
+    for (const rebirth of this.histories.rebirths(id, view)) {
+      const side = this.#sideOf(child, rebirth);
+      if (side === "after") continue;
+      const owners = rebirth.last ? this.#asParent(rebirth.last, view) : exactly(0);
+      if (side === "either") {
+        possible = (possible ?? 0) | owners.may;
+        continue;
+      }
+      if (possible !== undefined) return held("life", possible | owners.may);
+      const isLate = child.arrival > rebirth.first.arrival;
+      if (view.by === "order" || (!isLate && !hasReplays(this.has))) return owners;
+      return held("orphan", this.#isPrompt ? 0 : owners.may);
+    }
+    const owners = this.#asParent(newest, view);
+    if (possible !== undefined) return held("life", possible | owners.may);
+    if (!this.has.mysql || newest.table.keyType !== "text" || view.by === "order") return owners;
+    const [removal] = this.histories.removals(id, view);
+    if (removal === undefined || removal.order > child.order) return owners;
+    const mustPark = this.#isPrompt && removal.op === "d" && removal.arrival < child.arrival;
+    return held("spelling", mustPark ? 0 : owners.may);
+  }
+
+  /** An invalid event may still show that the row has gone elsewhere, and then its children must not go where it was. */
+  #asParent(upsert: Entry, view: View): Owners {
+    const owners = this.#ownersBy(upsert, view);
+    return upsert.isInvalid ? held("invalid", owners.may) : owners;
+  }
+
+  /** A row's first link also places the versions of its children from before it was created. */
+  #reachingBack(id: string, view: View): Owners {
+    const first = this.histories.of(id).find((entry) => isUpsert(entry) && !(view.hidesInvalid && entry.isInvalid));
+    if (first === undefined) return held("unplaced");
+    return held(
+      "unplaced",
+      this.#ownersBy(first, view).may | this.#ownersBy(first, { ...view, upTo: first.order }).may,
+    );
+  }
+
+  /** Whether a child or claim was written before or after the delete that ended a life. */
+  #sideOf({ order }: Entry, { last, removals, first }: Rebirth): "before" | "after" | "either" {
+    if (order > first.order) return "after";
+    const [earliest = first, latest = first] = [removals[0], removals.at(-1)];
+    // If the delete had not taken effect by the create, then the create stands in for it.
+    const wasMissed = earliest.arrival > first.arrival || (earliest.op !== "d" && !this.#isPrompt);
+    if (order > latest.order) return wasMissed && last ? "either" : "after";
+    return order > earliest.order || !last || last.isInvalid || first.isInvalid ? "either" : "before";
+  }
+
+  #throughClaims(id: string, view: View): Owners {
+    const rebirths = this.histories.rebirths(id, view);
+    let [must, may] = [0, 0];
+    let doubt: Doubt | undefined;
+    for (const claim of this.histories.claimsOn(id)) {
+      const sides = rebirths.map((rebirth) => this.#sideOf(claim, rebirth));
+      if (claim[view.by] > view.upTo || sides.includes("before")) continue;
+      // While a claimer is held, the tenant keeps what an earlier version of it brought.
+      const claimer = this.outcome(claim.row.id, view.hidesInvalid ? { ...view, hidesInvalid: false } : view);
+      if (claimer.mayStay) doubt ??= claimer.doubt;
+      if (claim !== this.#current(claim.row.id, view)) continue;
+      may |= this.#ownersBy(claim, view).may;
+      doubt ??= sides.includes("either") ? "life" : claimer.doubt;
+      if (!sides.includes("either")) must |= claimer.must;
+    }
+    return { must, may, doubt, mayStay: doubt !== undefined };
+  }
+
+  /** An earlier life of a claimed row keeps the owners that it had when the next one began. */
+  #frozenAt({ first }: Rebirth, view: View): Owners {
+    const { id, account } = first.row;
+    const owners = this.#throughClaims(id, { by: "arrival", upTo: first.arrival - 1 });
+    let { may } = owners;
+    if (view.by === "order") may |= this.#throughClaims(id, { ...view, upTo: first.order - 1 }).may;
+    if (this.#isPrompt) {
+      const isSure = this.stores.steady(account) === ALL_STORES && owners.doubt === undefined;
+      return isSure ? { must: owners.must, may } : held("frozen", may);
+    }
+    // The create may have taken effect at any later time.
+    for (const claim of this.histories.claimsOn(id)) {
+      if (view.by === "arrival" && claim.arrival > view.upTo) continue;
+      const last = view.by === "arrival" ? view.upTo : claim.arrival;
+      for (let upTo = claim.arrival; upTo <= last; upTo++) may |= this.#ownersBy(claim, { by: "arrival", upTo }).may;
+    }
+    return held("frozen", may);
+  }
+
+  /** Why the product may lack some of an upsert's values. */
+  #doubtOfValues(upsert: Entry, view: View): Doubt | undefined {
+    if (upsert.isInvalid) return "invalid";
+    if (upsert.isDiscarded) return "discard";
+    if (view.by === "arrival" && this.#wasInErasedStore(upsert, view.upTo)) return "erasure";
+    return upsert.omitted && this.#doubtOfValues(upsert.omitted.basis, view);
+  }
+
+  #wasInErasedStore(upsert: Entry, until: number) {
+    const erased = this.stores.erased(upsert.account);
+    if (erased === 0) return false;
+    const next = this.histories.of(upsert.row.id).find((entry) => entry.order > upsert.order && entry.op !== "t");
+    for (let upTo = upsert.arrival; upTo <= Math.min(until, next?.arrival ?? until); upTo++) {
+      if (this.#homesOf(upsert, { by: "arrival", upTo }) & erased) return true;
+    }
+    return false;
+  }
+
+  /** The stores whose property a row may be. A filtered row has one too, and a claimed or shared row has none. */
+  #homesOf(upsert: Entry, view: View): Stores {
+    const { store, parent } = upsert.row.links;
+    if (store !== null) return only(store);
+    if (parent === undefined) return 0;
+    const earlier = this.histories.rebirths(parent.id, view).filter(({ first }) => first.order > upsert.order);
+    const lives = [...earlier.map(({ last }) => last), this.histories.newest(parent.id, view, isUpsert)];
+    return lives.reduce((homes, life) => homes | (life ? this.#homesOf(life, view) : 0), 0);
+  }
+
+  /** A cascade does not pass through an ancestor whose events were dropped, as the product does not have that row. */
+  #mayOutliveCascade(removal: Entry, view: View): boolean {
+    if (removal.op !== "cascade" || !(this.has.discards || this.has.erasures)) return false;
+    const { id } = removal.row.links.parent;
+    const before: View = { by: "order", upTo: removal.order };
+    const cause = this.histories.newest(id, before);
+    if (cause.op !== "cascade") return false;
+    return (
+      !!this.#doubtOfValues(this.histories.newest(id, before, isUpsert), view) || this.#mayOutliveCascade(cause, view)
+    );
+  }
+}
