@@ -30,6 +30,7 @@ export interface Entry extends Change {
   /** Commit order. */
   readonly order: number;
   readonly transaction: number;
+  readonly followsFailover: boolean;
   readonly body: string | undefined;
   /** The number of messages that have been delivered once this has first been. */
   arrival: number;
@@ -93,9 +94,9 @@ export class Log {
   add(change: Change): Entry {
     const { op, account, table, row, omitted, isInvalid = false } = change;
     const body = op === "cascade" ? undefined : this.#bodyOf(change);
-    const [order, transaction] = [this.entries.length, this.#transaction];
+    const [order, transaction, followsFailover] = [this.entries.length, this.#transaction, this.hasFailedOver];
     // biome-ignore format: one field a line would add nothing
-    const entry = { op, account, table, row, omitted, isInvalid, order, transaction, body, arrival: Infinity, isDiscarded: false };
+    const entry = { op, account, table, row, omitted, isInvalid, order, transaction, followsFailover, body, arrival: Infinity, isDiscarded: false };
     this.entries.push(entry);
     return entry;
   }

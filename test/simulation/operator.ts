@@ -14,12 +14,15 @@ import type { Tally } from "./tally.js";
 import type { Trace } from "./trace.js";
 import type { Traits } from "./traits.js";
 import type { Delivery } from "./transport.js";
+import { Violation } from "./violation.js";
 
 export const TENANTS = ["t0", "t1", "t2"];
+const MAX_GENERATIONS = 20;
 
 /** Gives commands. They meet no faults: each is one transaction, which happens or does not. */
 export class Operator {
   markedForDiscard = 0;
+  #generations = 0;
 
   constructor(
     private readonly pipeline: Pipeline,
@@ -59,7 +62,10 @@ export class Operator {
   async acceptFailover() {
     if (!this.has.failover || (await startGeneration(this.pipeline.control, "kds")).length === 0) return false;
     this.trace?.("new generation");
-    this.tally.add("failover");
+    this.tally.add(this.has.invalid ? "invalid_across_failover" : "failover");
+    if (++this.#generations > MAX_GENERATIONS) {
+      throw new Violation("progress: a new generation releases nothing", `after ${MAX_GENERATIONS} of them`);
+    }
     return true;
   }
 

@@ -1,6 +1,6 @@
 import type { Histories, Rebirth, View } from "./histories.js";
 import { type Entry, isUpsert } from "./log.js";
-import { ALL_STORES, conditionsRead, only, type Stores } from "./rules.js";
+import { ALL_STORES, conditionsRead, matchesNothing, only, type Stores } from "./rules.js";
 import { hasReplays, type Traits } from "./traits.js";
 
 /** Each way in which the specification lets the outcome depend on when things arrived or were done. */
@@ -204,9 +204,14 @@ export class Oracle {
     return upsert.omitted && this.#doubtOfValues(upsert.omitted.basis, view);
   }
 
-  #wasInErasedStore(upsert: Entry, until: number) {
+  #wasInErasedStore(upsert: Entry, until: number): boolean {
     const erased = this.stores.erased(upsert.account);
     if (erased === 0) return false;
+    // With no other owner in sight, a row is still the property of the store that it was in.
+    if (matchesNothing(upsert.table, { ...upsert.row.links, isFiltered: false })) {
+      const earlier = this.histories.newest(upsert.row.id, { by: "order", upTo: upsert.order - 1 }, isUpsert);
+      return earlier !== undefined && this.#wasInErasedStore(earlier, until);
+    }
     const next = this.histories.of(upsert.row.id).find((entry) => entry.order > upsert.order && entry.op !== "t");
     for (let upTo = upsert.arrival; upTo <= Math.min(until, next?.arrival ?? until); upTo++) {
       if (this.#homesOf(upsert, { by: "arrival", upTo }) & erased) return true;

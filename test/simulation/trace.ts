@@ -31,6 +31,7 @@ export function describeDelivery({ kind, entry }: Delivery, number: number, log:
     if (omitted?.columns.includes("note")) words.push("~note");
     if (row.links.isFiltered) words.push("(filtered)");
   }
+  if (entry.followsFailover) words.push("(after failover)");
   if (isInvalid) words.push("INVALID");
   const together = log.filter((other) => other !== entry && other.transaction === transaction);
   for (const other of together)

@@ -28,6 +28,8 @@ const SHARES = {
   transactions: 0.5,
   failover: 0.2,
   invalid: 0.15,
+  /** One seed may have both invalid events and a failover. */
+  invalid_across_failover: 1,
   // How the log arrives.
   by_table: 0.33,
   by_key: 0.25,
@@ -73,6 +75,8 @@ export function drawTraits(random: Random, limits: Limits): Traits {
   has.toast_conditions &&= has.toast;
   has.mysql_text_keys &&= has.mysql;
   has.purges &&= has.mappings;
+  has.invalid &&= has.invalid_across_failover || !has.failover;
+  has.invalid_across_failover &&= has.invalid && has.failover;
   has.erasures &&= has.erasures_before_replay || !hasReplays(has);
   has.erasures_before_replay &&= has.erasures && hasReplays(has);
   return has;
