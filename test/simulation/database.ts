@@ -49,6 +49,7 @@ export class Database {
     const roll = random.next();
     if (roll < 0.025 && has.truncates) this.#truncate(account, table);
     else if (roll < 0.07 && has.failover && !this.log.hasFailedOver) this.log.failOver();
+    else if (has.reuse && random.chance(0.15)) this.#reuseKey();
     else if (row === undefined) this.#insert(account, table, key);
     else if (roll < 0.24) this.#delete(row);
     else if (roll < 0.28 && has.transactions) this.#deleteAndCreate(row);
@@ -141,7 +142,9 @@ export class Database {
   #mayCreate(id: string) {
     const slot = this.#slots.get(id);
     if (slot === undefined) return true;
-    return slot.removed !== undefined && !slot.removed.isInvalid && (this.has.reuse || !slot.wasNamed);
+    if (slot.removed === undefined || slot.removed.isInvalid) return false;
+    // A create that overtakes the truncate stands in for it, so even the children since then are of the old life.
+    return this.has.reuse || !(this.has.by_key && slot.removed.op === "t" ? this.#named.has(id) : slot.wasNamed);
   }
 
   #insert(account: string, table: Table, key: Value) {
@@ -154,6 +157,13 @@ export class Database {
     this.log.begin();
     const row = this.#build(account, table, { id: key, ...this.#anyPlace(account, table) });
     this.#write({ op: "c", row, isInvalid: this.#drawInvalid() });
+  }
+
+  /** Left to chance, few keys would be used again while something still names them. */
+  #reuseKey() {
+    const gone = [...this.#slots.values()].filter(({ removed, wasNamed }) => removed && wasNamed && !removed.isInvalid);
+    const { account, table, values } = this.random.pick(gone)?.written.row ?? {};
+    if (values !== undefined) this.#insert(account, table, values.id);
   }
 
   #update(old: Row, changes: Values) {
