@@ -1,4 +1,3 @@
-import type { Table } from "./graph.js";
 import type { View } from "./histories.js";
 import { type Entry, isUpsert } from "./log.js";
 import type { Mappings } from "./mappings.js";
@@ -60,11 +59,10 @@ export class Convergence {
     count("claims", table.isClaimed);
     if (links.parent === undefined) return count("shared", links.isShared);
     const { id, key, reference } = links.parent;
-    const parent: Table = reference.target;
     const { histories } = this.oracle;
     const rebirths = histories.rebirths(id, this.view);
     count("parent_lists", reference !== table.parents[0]);
-    count("all_owners", parent.hasSeveralOwners);
+    count("all_owners", reference.target.hasSeveralOwners);
     count("ignore_case", key !== histories.newest(id, this.view, isUpsert).row.values.id);
     count("reuse", rebirths.at(-1)?.removals[0]?.order > newest.order);
   }

@@ -167,7 +167,7 @@ export class Oracle {
       const sides = rebirths.map((rebirth) => this.#sideOf(claim, rebirth));
       if (claim[view.by] > view.upTo || sides.includes("before")) continue;
       // While a claimer is held, the tenant keeps what an earlier version of it brought.
-      const claimer = this.outcome(claim.row.id, view.hidesInvalid ? { ...view, hidesInvalid: false } : view);
+      const claimer = this.outcome(claim.row.id, { ...view, hidesInvalid: false });
       if (claimer.mayStay) doubt ??= claimer.doubt;
       if (claim !== this.#current(claim.row.id, view)) continue;
       may |= this.#ownersBy(claim, view).may;

@@ -2,7 +2,7 @@ import { syncBuiltinESMExports } from "node:module";
 import zlib from "node:zlib";
 
 // A seed makes dozens of tiny objects. Setting up a compressor for each, and waiting for another thread to run it, took
-// a third of the time. So the memory world writes valid gzip that is not compressed, and unpacks on the calling thread.
+// much of the time. So the memory world writes valid gzip that is not compressed, and unpacks on the calling thread.
 
 const HEADER = Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3]);
 const MAX_BLOCK_BYTES = 0xffff;

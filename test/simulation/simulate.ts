@@ -117,7 +117,8 @@ class Simulation {
         this.#send(Infinity);
         await this.#finish();
       }
-      await this.#checkHistory();
+      const { entries } = this.#database.log;
+      await checkLakes(this.world.lake, entries, this.#oracle, this.#mappings, this.has, this.#tally);
     } finally {
       untap();
     }
@@ -138,6 +139,7 @@ class Simulation {
       for (let windows = random.between(0, 4); windows > 0 && !(await this.#route()); windows--);
       const tenant = random.pick(TENANTS);
       if (random.chance(0.4)) await this.#attempt(`load ${tenant}`, () => this.#pipeline.drain(tenant));
+      else if (random.chance(0.25)) await this.#attempt("load all", () => this.#pipeline.load());
       while (random.chance(0.4)) await this.#operator.anyCommand();
       if (has.faults && random.chance(0.08)) this.#faults.broken = random.chance(0.5) ? tenant : undefined;
       if (random.chance(0.1)) this.#configureAllTables();
@@ -283,11 +285,6 @@ class Simulation {
     if (!has.retraction) return;
     if (isOrdered(has) && !hasReplays(has)) expectEqual("retraction: on an ordered stream", retracted, 0);
     else if (retracted > 0) this.#tally.add("seeds that retracted");
-  }
-
-  #checkHistory() {
-    const { entries } = this.#database.log;
-    return checkLakes(this.world.lake, entries, this.#oracle, this.#mappings, this.has, this.#tally);
   }
 
   #countStream() {
