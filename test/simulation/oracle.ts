@@ -76,6 +76,8 @@ export class Oracle {
     if (newest.isInvalid) return held("invalid");
     const owners = this.#ownersBy(newest, view);
     const doubt = this.#doubtOfValues(newest, view);
+    // A row that is still in the erased store is owed to nobody, so its lost image leaves nothing open.
+    if (doubt === "erasure" && (owners.may & ~this.stores.erased(newest.account)) === 0) return owners;
     return doubt ? { ...owners, must: 0, doubt, mayStay: owners.mayStay || doubt !== "erasure" } : owners;
   }
 
