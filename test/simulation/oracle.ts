@@ -59,7 +59,8 @@ export class Oracle {
     if (current === undefined) return 0;
     // After a discard, a row keeps its last loaded values, and those move with it.
     const isKept = (entry: Entry) => entry.order < current.order && entry.row?.values.mark === mark;
-    const isCurrent = current.row.values.mark === mark || (current.isDiscarded && this.histories.of(id).some(isKept));
+    const isCurrent =
+      current.row.values.mark === mark || (this.#isDiscarded(current) && this.histories.of(id).some(isKept));
     return isCurrent ? this.#ownersBy(current, view).may : 0;
   }
 
@@ -201,9 +202,16 @@ export class Oracle {
   /** Why the product may lack some of an upsert's values. */
   #doubtOfValues(upsert: Entry, view: View): Doubt | undefined {
     if (upsert.isInvalid) return "invalid";
-    if (upsert.isDiscarded) return "discard";
+    if (this.#isDiscarded(upsert)) return "discard";
     if (view.by === "arrival" && this.#wasInErasedStore(upsert, view.upTo)) return "erasure";
     return upsert.omitted && this.#doubtOfValues(upsert.omitted.basis, view);
+  }
+
+  /** After a failover, a snapshot's row that repeats a held event may count as its duplicate, and so is lost with it. */
+  #isDiscarded(upsert: Entry) {
+    if (upsert.op !== "r" || !upsert.followsFailover) return upsert.isDiscarded;
+    const isRepeated = ({ order, row }: Entry) => order <= upsert.order && row === upsert.row;
+    return this.histories.of(upsert.row.id).some((entry) => entry.isDiscarded && !entry.isInvalid && isRepeated(entry));
   }
 
   #wasInErasedStore(upsert: Entry, until: number): boolean {
