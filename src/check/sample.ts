@@ -127,7 +127,7 @@ async function route({ config, state, actor: owner }: Control, name: string, sam
   if (record === undefined) throw new TypeError(`source ${name} was not set up`);
   const limits = { ...WINDOW_LIMITS, events: config.window.events, intervalMs: Number.POSITIVE_INFINITY };
   const { signal } = new AbortController();
-  const options = { state, config, limits, owner, once: true, signal, now: Date.now };
+  const options = { state, limits, owner, once: true, signal, now: Date.now };
   const router = await Router.open(options, record, sample);
   for (let idle = false; !idle; ) idle = await router.routeWindow();
 }

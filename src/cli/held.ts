@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { UsageError } from "../base/errors.js";
-import { QUARANTINE_REASONS } from "../decode/event.js";
+import { QUARANTINE_REASONS } from "../model/problem.js";
 import type { HeldKind, HeldRecord, Selection } from "../operations/held.js";
 import { positiveInteger, reporting, withControl } from "./context.js";
 import { type Column, type Flags, list, plural, report, toJson, WHEN_CARRIED_OUT } from "./output.js";

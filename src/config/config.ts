@@ -15,7 +15,7 @@ import {
 import type { z } from "zod";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
 import type { LakeConfig } from "./lake.js";
-import { type Problem, relationProblems } from "./relations.js";
+import { type Mistake, relationMistakes } from "./relations.js";
 import { configSchema, type SourceConfig } from "./schema.js";
 import type { WrittenTables } from "./tables.js";
 import { type Tables, table, tablesFrom } from "./tables.js";
@@ -51,10 +51,10 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
   // Pretty errors quote the line, which may hold a password.
   const document = parseDocument(text, { lineCounter: lines, prettyErrors: false, merge: true, stringKeys: true });
   const at = (offset: number, message: string): string => `${file}:${lines.linePos(offset).line}: ${message}`;
-  const refuse = (problems: readonly Problem[]): UsageError => {
-    const describe = ({ path, message }: Problem): string =>
+  const refuse = (mistakes: readonly Mistake[]): UsageError => {
+    const describe = ({ path, message }: Mistake): string =>
       at(offsetOf(document, path), `${path.map(withoutValue).join(".") || "the file"}: ${message}`);
-    return new UsageError(problems.map(describe).join("\n"));
+    return new UsageError(mistakes.map(describe).join("\n"));
   };
 
   if (/[\0\uFFFD]/.test(text)) throw new UsageError(at(text.search(/[\0\uFFFD]/), "not UTF-8. Save it as UTF-8."));
@@ -89,7 +89,7 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
   if (raw === null)
     throw new UsageError(at(0, 'the file has no settings. Add sources and tables, or run "tenant-cdc init".'));
   const parsed = configSchema.safeParse(raw, { reportInput: true });
-  if (!parsed.success) throw refuse(parsed.error.issues.flatMap(problemsOf));
+  if (!parsed.success) throw refuse(parsed.error.issues.flatMap(mistakesOf));
 
   // Read from the document again, since zod's records leave out a name such as __proto__.
   const tables: WrittenTables = new Map(
@@ -100,12 +100,12 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
     }),
   );
   const both = parsed.data.ignore_tables.filter((name) => tables.has(name));
-  const problems = [
-    ...relationProblems(tables),
+  const mistakes = [
+    ...relationMistakes(tables),
     ...shellPaths(parsed.data),
     ...both.map((name) => ({ path: ["ignore_tables"], message: `"${name}" is also under tables. Keep one` })),
   ];
-  if (problems.length > 0) throw refuse(problems);
+  if (mistakes.length > 0) throw refuse(mistakes);
   const config = withPaths(parsed.data, tablesFrom(tables), dirname(resolve(file)));
   const shared = sharedFolders(config);
   if (shared.length > 0) throw refuse(shared);
@@ -120,7 +120,7 @@ function withoutValue(key: PropertyKey): string {
 const NO_DEFAULTS = `only \${NAME} reads the environment, with no default. Write that, or the value itself.`;
 
 /** Taken as written, these would quietly start a new, empty state. */
-function shellPaths({ data_dir, lake, warehouses }: Written): Problem[] {
+function shellPaths({ data_dir, lake, warehouses }: Written): Mistake[] {
   const message = `only a shell expands ~ and $NAME. Write "\${HOME}" or "\${NAME}", or start the path with ./`;
   const paths: [path: string[], written: string | undefined][] = [
     [["data_dir"], data_dir],
@@ -136,7 +136,7 @@ function shellPaths({ data_dir, lake, warehouses }: Written): Problem[] {
 }
 
 /** A file source reads every file in its folder, so it would take ours for events. */
-function sharedFolders({ data_dir, warehouses, sources }: Config): Problem[] {
+function sharedFolders({ data_dir, warehouses, sources }: Config): Mistake[] {
   const ours = [data_dir, ...[...warehouses.values()].flatMap((one) => (one.type === "duckdb" ? one.path : []))];
   const message = "is also data_dir, or a warehouse's path. Give the events a folder of their own";
   return [...sources].flatMap(([name, source]) =>
@@ -180,7 +180,7 @@ function withPaths(written: Written, tables: Tables, folder: string): Config {
   };
 }
 
-function problemsOf(issue: z.core.$ZodIssue): Problem[] {
+function mistakesOf(issue: z.core.$ZodIssue): Mistake[] {
   if (issue.code === "unrecognized_keys") {
     return issue.keys.map((key) => ({ path: [...issue.path, key], message: "unknown key. Correct or remove it" }));
   }
@@ -191,7 +191,7 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
       issues.every(({ code, path }) => code !== "invalid_type" || path.length > 0),
     );
     const issues = meant ?? issue.errors[0] ?? [];
-    return issues.flatMap((inner) => problemsOf({ ...inner, path: [...issue.path, ...inner.path] }));
+    return issues.flatMap((inner) => mistakesOf({ ...inner, path: [...issue.path, ...inner.path] }));
   }
   if (issue.input === undefined) return [{ path: issue.path, message: "is missing. Add it" }];
   if (issue.input === null) return [{ path: issue.path, message: "has no value. Give it one, or remove it" }];

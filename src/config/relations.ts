@@ -1,17 +1,17 @@
 import type { WrittenTables } from "./tables.js";
 
-export interface Problem {
+export interface Mistake {
   readonly path: readonly PropertyKey[];
   readonly message: string;
 }
 
 /** What is wrong with the relations between tables. */
-export function relationProblems(tables: WrittenTables): Problem[] {
-  const problems: Problem[] = [];
+export function relationMistakes(tables: WrittenTables): Mistake[] {
+  const mistakes: Mistake[] = [];
   const withSeveralOwners = tablesWithSeveralOwners(tables);
   for (const [name, { key, store, parent: parents = [], shared, claimed_by: claims = [] }] of tables) {
     const report = (message: string, ...rest: PropertyKey[]): void => {
-      problems.push({ path: ["tables", name, ...rest], message });
+      mistakes.push({ path: ["tables", name, ...rest], message });
     };
     const ways = [store !== undefined, parents.length > 0, Boolean(shared), claims.length > 0].filter(Boolean).length;
     if (ways === 0) report("has no way to a store. Give it a store, a parent, claimed_by or shared");
@@ -43,7 +43,7 @@ export function relationProblems(tables: WrittenTables): Problem[] {
     const next = `Remove one ${cycle.some((one) => tables.get(one)?.claimed_by) ? "parent or claim" : "parent"}`;
     report(`makes a cycle (${cycle.join(" -> ")}). ${next}`, claims.length > 0 ? "claimed_by" : "parent");
   }
-  return problems;
+  return mistakes;
 }
 
 function needsKeyOf(table: string, key: readonly string[]): string {

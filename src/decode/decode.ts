@@ -1,18 +1,20 @@
 import { MAX_COLUMNS, MAX_DEPTH } from "../base/limits.js";
 import type { AccountRule } from "../config/fields.js";
 import type { Table, Tables } from "../config/tables.js";
+import { UNCHANGED } from "../model/link.js";
 import type { Message } from "../model/message.js";
+import type { Problem, QuarantineReason } from "../model/problem.js";
 import { Digits, endOfContainer, isObject, type JsonObject, member, parseExact, TOO_DEEP } from "../values/json.js";
 import { storable } from "../values/key.js";
 import { hashKey, sameKey } from "../values/key-value.js";
 import { isPlaceholder } from "../values/placeholder.js";
 import { type ChangeEnvelope, envelopeOf } from "./envelope.js";
-import type { Decoded, QuarantineReason, Rejected } from "./event.js";
-import { keyOf, spellingOf } from "./identity.js";
+import type { Decoded, Rejected } from "./event.js";
+import { identityOf, keyOf, spellingOf } from "./identity.js";
 import { type KeyTypes, keyTypesOf } from "./key-types.js";
-import { candidatesOf, placeOf, storeOf } from "./place.js";
+import { candidatesOf, leavesOutOwnership, placeOf, storeOf } from "./place.js";
 import { signalOf } from "./signal.js";
-import { problemOfUnlisted, homeOf, type IgnoredTables } from "./table-names.js";
+import { homeOf, type IgnoredTables, problemOfUnlisted } from "./table-names.js";
 import { readWrapper } from "./wrapper.js";
 
 /** The part of the configuration that decides what a source's messages mean. */
@@ -32,14 +34,22 @@ export function decode(message: Message, rules: DecodeRules): Decoded {
   if (envelope.kind === "change") return decodeChange(envelope, message, rules);
   if (envelope.kind === "invalid") return unreadable(envelope.problem, message, rules, envelope.outlined);
   // Kafka's own tombstone has no body at all. The text "null" beside a key is a delete that flattening emptied.
-  return envelope.kind === "null" && message.key !== undefined ? unreadable({ code: "flattened_delete" }, message, rules) : IGNORED;
+  return envelope.kind === "null" && message.key !== undefined
+    ? unreadable({ code: "flattened_delete" }, message, rules)
+    : IGNORED;
 }
 
 function unreadable(problem: Problem, message: Message, rules: DecodeRules, outlined?: ChangeEnvelope): Rejected {
   const account = accountOf(rules.account, outlined?.source ?? {}, message.attributes);
   if (outlined === undefined) return { kind: "rejected", reason: "invalid_message", problem, account, table: null };
   const table = String(outlined.source.table);
-  return reject("invalid_message", problem, outlined, account, rules.tables.get(table) ?? rules.formerTables.get(table));
+  return reject(
+    "invalid_message",
+    problem,
+    outlined,
+    account,
+    rules.tables.get(table) ?? rules.formerTables.get(table),
+  );
 }
 
 function decodeChange(envelope: ChangeEnvelope, message: Message, rules: DecodeRules): Decoded {
@@ -56,7 +66,13 @@ function decodeChange(envelope: ChangeEnvelope, message: Message, rules: DecodeR
     return signal === undefined ? IGNORED : { kind: "ignored", signal };
   }
   if (config === undefined) {
-    return reject("unknown_table", problemOfUnlisted(table, rules.tables), envelope, account, rules.formerTables.get(table));
+    return reject(
+      "unknown_table",
+      problemOfUnlisted(table, rules.tables),
+      envelope,
+      account,
+      rules.formerTables.get(table),
+    );
   }
   if (account === null) {
     const problem: Problem = { code: "no_account", rule: JSON.stringify(rules.account) };

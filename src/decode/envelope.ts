@@ -1,5 +1,6 @@
 import { MAX_DEPTH, MAX_MESSAGE_BYTES } from "../base/limits.js";
 import type { Message } from "../model/message.js";
+import type { Problem } from "../model/problem.js";
 import {
   endOfContainer,
   endOfPlainObject,
@@ -171,7 +172,8 @@ function readAnyLayout(body: string, outermost: boolean): Envelope {
 }
 
 function readPayload(payload: Json, wrapper: Wrapper | undefined): Envelope {
-  if (payload === null) return wrapper?.flattened && !wrapper.envelope ? invalid({ code: "flattened_delete" }) : { kind: "null" };
+  if (payload === null)
+    return wrapper?.flattened && !wrapper.envelope ? invalid({ code: "flattened_delete" }) : { kind: "null" };
   if (Array.isArray(payload) && typeof payload[0] === "string" && payload[0].endsWith("S3Pointer")) {
     return invalid({ code: "s3_pointer" });
   }

@@ -1,6 +1,9 @@
+import type { Problem, QuarantineReason } from "../model/problem.js";
 import type { JsonObject } from "../values/json.js";
 import type { Shape } from "../values/shape.js";
 import type { KeyTypes } from "./key-types.js";
+import type { EventPlace, Pointer } from "./place.js";
+import { pointersOf } from "./place.js";
 import type { Coordinates } from "./position.js";
 import type { Signal } from "./signal.js";
 import type { Home } from "./table-names.js";
@@ -65,13 +68,13 @@ export interface Rejected extends Partial<Home> {
 
 export type Event = Upsert | Delete | Truncate;
 
-export interface Ignored {
+export interface Skipped {
   readonly kind: "ignored";
   /** Set on a row of Debezium's signal table that asks for a snapshot. */
   readonly signal?: Signal;
 }
 
-export type Decoded = Event | Rejected | Ignored;
+export type Decoded = Event | Rejected | Skipped;
 
 /** The other rows that an event names, or may prove to. */
 export function pointersIn(event: Upsert | Rejected): readonly Pointer[] {

@@ -1,4 +1,5 @@
 import type { Table } from "../config/tables.js";
+import { ownershipColumnsOf } from "../config/tables.js";
 import { decodeDecimal } from "../values/decimal.js";
 import { parseDeclaredType } from "../values/declared-type.js";
 import type { Encoding } from "../values/encoding.js";

@@ -1,4 +1,5 @@
 import type { Table } from "../config/tables.js";
+import { ownershipColumnsOf } from "../config/tables.js";
 import { columnEncoding } from "../values/column-encoding.js";
 import { type Comparison, uuidOf, withoutPadding } from "../values/key-value.js";
 import type { FieldSchema, Shape } from "../values/shape.js";

@@ -1,3 +1,4 @@
+import type { Problem } from "../model/problem.js";
 import { isObject, type JsonObject } from "../values/json.js";
 
 /** Names a kind of change event that people do send here, and that cannot be read. */

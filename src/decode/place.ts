@@ -1,4 +1,16 @@
-import { sameKeyPart } from "../values/key-value.js";
+import type { Condition, Reference, Table } from "../config/tables.js";
+import { ownershipColumnsOf } from "../config/tables.js";
+import type { Place, RowRef } from "../model/link.js";
+import { BY_PARENT, CLAIMED, NO_LINK, SHARED, UNCHANGED } from "../model/link.js";
+import type { JsonObject } from "../values/json.js";
+import { member } from "../values/json.js";
+import { canonical } from "../values/key.js";
+import type { Comparison } from "../values/key-value.js";
+import { hashKey, sameKeyPart } from "../values/key-value.js";
+import { isPlaceholder } from "../values/placeholder.js";
+import type { Shape } from "../values/shape.js";
+import { identityOf, keyOf } from "./identity.js";
+import type { KeyTypes } from "./key-types.js";
 
 // Reads one row's values by its table's rules. What the rows that it names are, or whether they exist, plays no part.
 

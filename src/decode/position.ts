@@ -1,4 +1,4 @@
-import { type Json, type JsonObject, stringifyExact } from "../values/json.js";
+import { isObject, type Json, type JsonObject, parseExact, stringifyExact } from "../values/json.js";
 import { digitsOf, type EventVersion, type Op, versionOf } from "./version.js";
 
 /** Where an event stands in its source's log. */

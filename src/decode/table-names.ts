@@ -1,5 +1,6 @@
 import type { Moved } from "../config/fields.js";
 import type { Tables } from "../config/tables.js";
+import type { Problem } from "../model/problem.js";
 import type { JsonObject } from "../values/json.js";
 import { storable } from "../values/key.js";
 

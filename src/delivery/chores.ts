@@ -1,6 +1,5 @@
 import { tmpdir } from "node:os";
 import { messageOf, UsageError } from "../base/errors.js";
-import type { RawLine } from "../lake/edit.js";
 import { AREAS } from "../lake/paths.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { audit } from "../state/audit.js";
@@ -15,15 +14,15 @@ import {
 import { readMeta } from "../state/meta.js";
 import { type DatabaseName, readFormerCompanies, readFormerDatabases } from "../state/registries.js";
 import { markExported, readLoad, type TenantLoad } from "../state/tenant-loads.js";
-import { sameStore } from "../values/key-value.js";
 import { DamagedError, OwnerError } from "../warehouse/ledger.js";
 import { sweepScratch } from "../warehouse/scratch.js";
 import type { Destination, Destinations } from "./destinations.js";
 import { exportTenant } from "./export.js";
 import { settleLake } from "./lake-writer.js";
 import { emptyArea } from "./objects.js";
+import { purge } from "./purge.js";
 import { gather } from "./relocate.js";
-import { type Rewrite, rewriteHistory } from "./rewrite.js";
+import { retractLines } from "./retraction.js";
 import type { Stores } from "./stores.js";
 
 type Of<Kind> = Extract<Chore, { kind: Kind }>;
@@ -46,17 +45,9 @@ export async function doChore(stores: Stores, record: ChoreRecord, working: Dest
   // Every other chore changes the tenant's objects. If it must wait, it is still due, and the next drain tries again.
   if (!(await settleLake(stores, load))) return;
   if (chore.kind === "erase") await erase(stores, load, id, chore);
-  else if (chore.kind === "purge") await rewriteHistory(stores, load, id, purge(chore), working);
+  else if (chore.kind === "purge") await purge(stores, load, id, chore, working);
+  else if (chore.kind === "retraction") await retractLines(stores, load, { ...record, chore }, working);
   else await relocation(stores, load, id, working);
-}
-
-/** Takes a store's lines out of the tenant's history. */
-function purge({ source, account, store }: Of<"purge">): Rewrite {
-  const isOfStore = (line: RawLine): boolean =>
-    (line.source ?? source) === source &&
-    (line.account === account || line.account === "") &&
-    sameStore(line.store, store);
-  return { about: { store }, edit: (line, text) => (isOfStore(line) ? null : text) };
 }
 
 async function relocation(

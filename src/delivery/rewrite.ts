@@ -4,7 +4,7 @@ import { compress } from "../lake/raw.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { audit } from "../state/audit.js";
 import { type BatchRecord, readBatches } from "../state/batches.js";
-import { finishChore, postponeChore, requestRebuild } from "../state/chores.js";
+import { postponeChore, requestRebuild } from "../state/chores.js";
 import { interruptRouters } from "../state/meta.js";
 import { markExported, readLoad, type TenantLoad } from "../state/tenant-loads.js";
 import { type BatchStores, forEachChange, nameOf, UnreadableBatch } from "./changes.js";
@@ -20,11 +20,13 @@ export interface Rewrite {
   readonly about: object;
   /** Sees the raw objects' lines, each source's in the order they were made, and then the failed packages' lines. */
   readonly edit: LineEdit;
+  /** Raw objects that begin before this are left alone. */
+  readonly from?: string;
 }
 
 /**
- * Rewrites a tenant's raw objects and failed packages, scrubs its warehouse, exports it again if it had an export, and
- * finishes the chore. Call it after `settleLake`. A line that a waiting batch cannot load without stays for now, and
+ * Rewrites a tenant's raw objects and failed packages, scrubs its warehouse, and exports it again if it had an export.
+ * Tells whether that is all done. Call it after `settleLake`. A line that a waiting batch cannot load without stays for now, and
  * the chore is done again once that batch has loaded. `working` is the tenant's warehouse, if that is known to work.
  */
 export async function rewriteHistory(
@@ -33,7 +35,7 @@ export async function rewriteHistory(
   choreId: number,
   rewrite: Rewrite,
   working: Destination | undefined,
-): Promise<void> {
+): Promise<boolean> {
   const { state, destinations } = stores;
   const { lake } = destinations;
   const { tenant } = load;
@@ -43,18 +45,20 @@ export async function rewriteHistory(
   const complete = await rewriteObjects(stores, load, rewrite);
   const current = await readLoad(state, tenant.tenantId);
   // The company was corrected meanwhile, so another loader may have moved objects past this one. The next drain repeats it.
-  if (current?.tenant.companyId !== tenant.companyId) return;
+  if (current?.tenant.companyId !== tenant.companyId) return false;
   // Until it is cleared, a warehouse whose removals a rebuild has skipped still has the rows.
-  if (!complete || (current.must_clear && current.last_sequence > 0))
-    return postponeChore(state, choreId, current.last_sequence);
+  if (!complete || (current.must_clear && current.last_sequence > 0)) {
+    await postponeChore(state, choreId, current.last_sequence);
+    return false;
+  }
   const destination = await destinations.find(state, tenant);
   await destination?.warehouse.scrub?.(destination.target);
   if (exported && working) await exportTenant(working.warehouse, { ...working.target, tenant }, lake);
-  await finishChore(state, choreId);
+  return true;
 }
 
 /** Gives true if no waiting batch had to keep a line that should go. */
-async function rewriteObjects(stores: Stores, load: TenantLoad, { about, edit }: Rewrite): Promise<boolean> {
+async function rewriteObjects(stores: Stores, load: TenantLoad, { about, edit, from }: Rewrite): Promise<boolean> {
   const { state, destinations, log } = stores;
   const { lake } = destinations;
   const { tenant, loaded_sequence, last_sequence } = load;
@@ -74,20 +78,25 @@ async function rewriteObjects(stores: Stores, load: TenantLoad, { about, edit }:
     return text;
   };
   await emptyArea(lake, tenant, "load");
-  await forEachObject(lake, tenant, async (path, object) => {
-    const kept = path.endsWith(".jsonl.gz") ? await editLines(object, editUnlessNeeded) : undefined;
-    if (kept === undefined) return;
-    if (kept.damaged) {
-      if (pending.some(({ object: name }) => name !== null && rawPath(tenant, name) === path)) {
-        await rebuildPast(stores, load, path);
+  await forEachObject(
+    lake,
+    tenant,
+    async (path, object) => {
+      const kept = path.endsWith(".jsonl.gz") ? await editLines(object, editUnlessNeeded) : undefined;
+      if (kept === undefined) return;
+      if (kept.damaged) {
+        if (pending.some(({ object: name }) => name !== null && rawPath(tenant, name) === path)) {
+          await rebuildPast(stores, load, path);
+        }
+        const facts = { tenant: tenantId, object: path, lines_kept: kept.lines };
+        await audit(state, LOADER, "damaged object purged", { ...facts, ...about });
+        log.warn({ ...facts, object: lake.locate(path) }, "an object is damaged, so only its legible lines are kept");
       }
-      const facts = { tenant: tenantId, object: path, lines_kept: kept.lines };
-      await audit(state, LOADER, "damaged object purged", { ...facts, ...about });
-      log.warn({ ...facts, object: lake.locate(path) }, "an object is damaged, so only its legible lines are kept");
-    }
-    if (kept.damaged && kept.lines === 0) await lake.remove([path]);
-    else await lake.put(path, await compress(kept.text));
-  });
+      if (kept.damaged && kept.lines === 0) await lake.remove([path]);
+      else await lake.put(path, await compress(kept.text));
+    },
+    from,
+  );
   return complete;
 }
 

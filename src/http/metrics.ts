@@ -1,7 +1,7 @@
 import { statfs } from "node:fs/promises";
 import { Counter, collectDefaultMetrics, Gauge, Registry } from "prom-client";
 import type { Config } from "../config/config.js";
-import { QUARANTINE_REASONS } from "../decode/event.js";
+import { QUARANTINE_REASONS } from "../model/problem.js";
 import type { Control } from "../operations/control.js";
 import { type HeldTotal, readHeldTotals } from "../operations/held-totals.js";
 import { readStatus, type SourceStatus, type Status, type TenantStatus } from "../operations/status.js";

@@ -1,18 +1,7 @@
+import type { DeliveredRow, Delivery } from "../model/delivery.js";
+import type { RowRef } from "../model/link.js";
 import { MappedTenant } from "../model/mapped-tenant.js";
-import type { RawRow } from "./lines.js";
 import { type BatchBody, compress } from "./raw.js";
-
-interface RawUpsert extends RawRow {
-  readonly image: string;
-  /** As JSON. */
-  readonly shape: string | null;
-  /** The mapping's revision. */
-  readonly revision: number;
-  /** The parents that led to the store. */
-  readonly path: readonly { readonly table: string; readonly key: string }[];
-  /** As JSON. Null when no event of this row caused the change, as in a move. */
-  readonly position: string | null;
-}
 
 /** Each piece is compressed on another thread while routing goes on. Joined, they are one gzip file. */
 const PIECE_BYTES = 256 * 1024;
@@ -53,17 +42,16 @@ export class Batch {
     MappedTenant.assert(tenant);
   }
 
-  upsert({ account, table, key, store, image, shape, revision, path, position }: RawUpsert): void {
-    let parents = "";
-    for (const parent of path) parents += `${parents && ","}["${escaped(parent.table)}","${escaped(parent.key)}"]`;
+  upsert(row: Delivery): void {
+    const { account, table, key, store, image, shape, revision, path, position } = row;
     this.#add(
       `${this.#head(account, table, shape)},"key":"${escaped(key)}","store":"${escaped(store)}",` +
-        `"revision":${revision},"path":[${parents}],"position":${position},"image":${image}}\n`,
+        `"revision":${revision},"path":[${refsOf(path)}]${evidenceOf(row)},"position":${position},"image":${image}}\n`,
     );
   }
 
-  remove({ account, table, key, store }: RawRow): void {
-    this.#add(`${JSON.stringify({ op: "remove", account, table, key, store })}\n`);
+  remove({ account, table, key, store, shared }: DeliveredRow): void {
+    this.#add(`${JSON.stringify({ op: "remove", account, table, key, store, shared })}\n`);
   }
 
   /** Compresses the lines that have been added so far. */
@@ -102,6 +90,25 @@ export class Batch {
     this.#bytes = Buffer.allocUnsafe(Math.max(Math.min(PIECE_BYTES, this.#bytes.length * 4), this.#used + needed));
     filled.copy(this.#bytes, 0, 0, this.#used);
   }
+}
+
+function refsOf(rows: readonly RowRef[]): string {
+  let text = "";
+  for (const { table, key } of rows) text += `${text && ","}["${escaped(table)}","${escaped(key)}"]`;
+  return text;
+}
+
+/** The members that only some lines have. Written by hand, as this is done for every row. A rank needs no escapes. */
+function evidenceOf({ also, shared, isNew, isRepeat, grounds, after }: Delivery): string {
+  let text = isNew ? ',"new":true' : isRepeat ? ',"repeat":true' : "";
+  if (also !== undefined) text += `,"also":${JSON.stringify(also)}`;
+  if (shared) text += ',"shared":true';
+  if (grounds !== undefined) {
+    const { since, claim } = grounds;
+    text += since.rank === null ? `,"since":[null,${since.time}]` : `,"since":["${since.rank}",${since.time}]`;
+    if (claim !== undefined) text += claim === "some" ? ',"claim":"some"' : `,"claim":[${refsOf(claim)}]`;
+  }
+  return after === 0 ? text : `${text},"after":${after}`;
 }
 
 const SAFE = /^[\w-]*$/;

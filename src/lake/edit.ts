@@ -9,6 +9,8 @@ export interface RawLine extends RawRow {
   /** Both are null if the object has lost its header. */
   readonly source: string | null;
   readonly batch: string | null;
+  /** Set in a package of failed rows. */
+  readonly cause?: string;
 }
 
 /**

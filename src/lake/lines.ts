@@ -1,4 +1,6 @@
 import type { Change } from "../model/change.js";
+import type { JsonObject } from "../values/json.js";
+import { parseExact, stringifyExact } from "../values/json.js";
 import type { Shape } from "../values/shape.js";
 
 export interface RawRow {
@@ -7,7 +9,19 @@ export interface RawRow {
   readonly key: string;
   /** The store under which this tenant has, or had, the row. */
   readonly store: string;
+  readonly also?: readonly string[];
+  readonly shared?: true;
+  /** The rest is an upsert's. See `Delivery`. */
+  readonly path?: readonly RawRef[];
+  readonly position?: object | null;
+  readonly new?: true;
+  readonly repeat?: true;
+  readonly since?: readonly [rank: string | null, time: number | null];
+  readonly claim?: readonly RawRef[] | "some";
+  readonly after?: number;
 }
+
+export type RawRef = readonly [table: string, key: string];
 
 /** One batch's changes as text, a line each, with what they refer to. */
 export interface BatchLines {
@@ -39,6 +53,14 @@ const IMAGE = ',"image":';
 function imageOf(line: string): string | undefined {
   const at = line.indexOf(IMAGE);
   return at === -1 ? undefined : line.slice(at + IMAGE.length, -"}".length);
+}
+
+/** An upsert's line with other members, or without those that are undefined. Its image is not parsed. */
+export function withMembers(line: string, members: Partial<Pick<RawRow, "store" | "also" | "new">>): string {
+  const at = line.indexOf(IMAGE);
+  const all = Object.entries({ ...(parseExact(`${line.slice(0, at)}}`) as JsonObject), ...members });
+  const kept = Object.fromEntries(all.filter(([, value]) => value !== undefined)) as JsonObject;
+  return stringifyExact(kept).slice(0, -"}".length) + line.slice(at);
 }
 
 interface Head extends Pick<RawRow, "account" | "table"> {

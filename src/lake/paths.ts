@@ -67,3 +67,12 @@ function segment(text: string): string {
   const start = [...text].slice(0, 16).join("");
   return `${segment(start)}~${hash("sha256", text).slice(0, 32)}`;
 }
+
+/** When the first line of a raw object was made, as text that sorts by time. */
+export function timeIn(path: LakePath): string {
+  return /\/(\d{8}T\d{9}Z)[^/]*$/.exec(path)?.[1] ?? "";
+}
+
+export function timeAsInNames(time: number): string {
+  return new Date(Math.min(Math.max(time, 0), Date.UTC(9999, 0))).toISOString().replace(/[-:.]/g, "");
+}

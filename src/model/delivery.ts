@@ -1,3 +1,6 @@
+import type { RowRef } from "./link.js";
+import type { Version } from "./version.js";
+
 /** A row as one tenant has it, or had it. */
 export interface DeliveredRow extends RowRef {
   readonly account: string;
@@ -29,6 +32,8 @@ export interface Delivery extends DeliveredRow {
   readonly position: string | null;
   /** Whether the tenant did not have the row just before. */
   readonly isNew: boolean;
+  /** Whether it only repeats the last line of a row that cannot be placed now, and so stands or falls with that. */
+  readonly isRepeat: boolean;
   readonly grounds: Grounds | undefined;
   /** The id of the source's last retraction, or 0. A retraction reaches only the lines from before it. */
   readonly after: number;

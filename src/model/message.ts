@@ -1,3 +1,5 @@
+import type { Problem } from "./problem.js";
+
 /** Where a message came from: file and line, SQS ids, or Kafka's topic, partition and offset. Shown to users. */
 export type Transport = Readonly<Record<string, string | number | null>>;
 

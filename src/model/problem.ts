@@ -1,3 +1,5 @@
+import { MAX_COLUMNS, MAX_DEPTH, MAX_MESSAGE_BYTES } from "../base/limits.js";
+
 export const QUARANTINE_REASONS = [
   "missing_account_mapping",
   "missing_store_mapping",
@@ -31,7 +33,8 @@ const unlisted = (table: string): string => `table ${table} is in neither tables
  */
 const WORDS = {
   // The message cannot be used.
-  too_large: (): string => `larger than the limit of ${MEGABYTES} MB. Leave the large column out with column.exclude.list`,
+  too_large: (): string =>
+    `larger than the limit of ${MEGABYTES} MB. Leave the large column out with column.exclude.list`,
   too_large_in_file: (): string =>
     `the message is over the limit of ${MEGABYTES} MB. Its body stays in the file, so keep that. ` +
     "Leave the large column out with Debezium's column.exclude.list",
@@ -49,7 +52,8 @@ const WORDS = {
   s3_pointer: (): string => "a pointer to a body in S3. Send the event itself",
   mongodb: (): string =>
     "a MongoDB event. Only the events of Debezium's relational connectors can be read, so take it out of this stream",
-  cloud_event: (): string => "a CloudEvent. Set value.converter=org.apache.kafka.connect.json.JsonConverter in Debezium",
+  cloud_event: (): string =>
+    "a CloudEvent. Set value.converter=org.apache.kafka.connect.json.JsonConverter in Debezium",
   other_producer: ({ producer }: Texts<"producer">): string =>
     `a ${producer} event. Only Debezium's can be read, so capture the database with Debezium's MySQL connector`,
   flattened_delete: (): string =>
@@ -119,7 +123,7 @@ type FieldsOf<Code extends Codes> = Parameters<(typeof WORDS)[Code]> extends [in
 
 export type Problem = { [Code in Codes]: { readonly code: Code } & FieldsOf<Code> }[Codes];
 
-export function describe(problem: Problem): string {
+export function wordsFor(problem: Problem): string {
   return (WORDS[problem.code] as (fields: Problem) => string)(problem);
 }
 

@@ -1,4 +1,4 @@
-import type { QuarantineReason } from "../decode/event.js";
+import type { QuarantineReason } from "./problem.js";
 import type { Stamp } from "./version.js";
 
 /**

@@ -1,10 +1,10 @@
 import { UsageError } from "../base/errors.js";
-import { tablesOf } from "../router/setup.js";
 import type { Drift } from "../rows/table-facts.js";
 import { audit } from "../state/audit.js";
-import { addIntent } from "../state/intents.js";
 import { readDrift } from "../state/catalog.js";
+import { addIntent } from "../state/intents.js";
 import { interruptRouters } from "../state/meta.js";
+import { rulesOf } from "../state/setup.js";
 import { type SourceRecord, sourceIdOf } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
 import { type Control, isoTime, selectSources, shellWord } from "./control.js";

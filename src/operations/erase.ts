@@ -3,18 +3,15 @@ import type { Config } from "../config/config.js";
 import type { Lake } from "../lake/lake.js";
 import { AREAS, areaPrefix } from "../lake/paths.js";
 import type { Row } from "../ownership/row.js";
-import { type Registries, Window } from "../ownership/window.js";
+import { isErasedStore } from "../ownership/window.js";
 import { Directory, type Mapping, storeNameOf } from "../registry/directory.js";
 import { BehindMark, Comparison } from "../restore/mark.js";
-import { isErasedStore } from "../router/store-of-message.js";
 import { storesOfHeld } from "../router/feed.js";
-import { Fetcher } from "../state/fetcher.js";
-import { rulesOf } from "../router/setup.js";
 import { type AuditEntry, audit, readAudit } from "../state/audit.js";
+import { readCatalog } from "../state/catalog.js";
 import { addChore, dropChores, type NotErased, readChores } from "../state/chores.js";
 import { readHeld } from "../state/held.js";
 import { addIntentForAll } from "../state/intents.js";
-import { readCatalog } from "../state/catalog.js";
 import { interruptRouters, nextRevision } from "../state/meta.js";
 import {
   type DatabaseName,
@@ -33,6 +30,7 @@ import { markErased, readLoad } from "../state/tenant-loads.js";
 import { type Control, requireTenant } from "./control.js";
 import { type KeptHistory, readKeptHistory } from "./history.js";
 import { TenantRows } from "./tenant-rows.js";
+import { SourceReader } from "./view.js";
 
 export interface ErasurePlan {
   readonly tenant: string;
@@ -241,7 +239,8 @@ export async function readErasure({ state }: Control, tenantId: string): Promise
       shared_rows = 0,
       ...rest
     } = detail as unknown as ErasurePlan & Pick<Receipt, "not_erased">;
-    if (rest.tenant === tenantId) receipt = { id, at, actor, plan: { ...rest, shared_rows, undecided, kept_history }, not_erased };
+    if (rest.tenant === tenantId)
+      receipt = { id, at, actor, plan: { ...rest, shared_rows, undecided, kept_history }, not_erased };
   }
   if (receipt !== undefined) return { stage: "done", receipt };
   throw new UsageError(`Tenant ${tenantId} was erased, but its receipt is no longer in the audit log.`);

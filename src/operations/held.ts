@@ -1,10 +1,11 @@
 import { UsageError } from "../base/errors.js";
 import type { Config } from "../config/config.js";
 import { changeOf } from "../decode/envelope.js";
-import type { QuarantineReason, Reason } from "../decode/event.js";
+import type { RowRef } from "../model/link.js";
 import type { Transport } from "../model/message.js";
+import type { QuarantineReason, Reason } from "../model/problem.js";
+import { wordsFor } from "../model/problem.js";
 import { type HeldEvent, outcomeOf } from "../ownership/held-event.js";
-import type { RowRef } from "../ownership/resolve.js";
 import { audit } from "../state/audit.js";
 import { findSplitTables, groupHeld, type HeldFilter, markForDiscard, readHeld } from "../state/held.js";
 import { addIntent } from "../state/intents.js";
@@ -57,7 +58,7 @@ export function recordOf(event: HeldEvent, source: string): HeldRecord {
   return {
     id: String(event.id),
     reason,
-    detail: describe(problem),
+    detail: wordsFor(problem),
     ...(waitingFor && { retryable: true, waiting_for: waitingFor }),
     source,
     source_account_id: event.account || null,

@@ -1,8 +1,8 @@
 import { mapStore } from "../ownership/resolve.js";
 import type { Directory, Mapping } from "../registry/directory.js";
 import { companyCommand, describeStore, type Proposal, refusal, tenantsLeftBehind } from "../registry/rules.js";
+import { readCatalog } from "../state/catalog.js";
 import { readChores } from "../state/chores.js";
-import { readMemory } from "../state/catalog.js";
 import { tenantsOfStore } from "../state/rows.js";
 import { readSources } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
@@ -21,14 +21,14 @@ export async function refuseNewTenantForRows(
 ): Promise<void> {
   for (const source of await readSources(sql)) {
     const own = changes.filter((change) => change.source === source.name);
-    const memory = own.length > 0 ? await readMemory(sql, source) : undefined;
+    const catalog = own.length > 0 ? await readCatalog(sql, source) : undefined;
     for (const change of own) {
       const { store_guid: store, origin } = change;
       const account = declares.get(source.name) ? change.source_account_id : "";
       const [was, is] = [before, after].map((directory) => mapStore(directory, source.name, account, store));
       const tenant = is?.kind === "mapped" ? is.tenant.tenantId : undefined;
-      if (!memory || tenant === undefined || (was?.kind === "mapped" && was.tenant.tenantId === tenant)) continue;
-      const holder = (await tenantsOfStore(sql, memory, account, store)).find((other) => other !== tenant);
+      if (!catalog || tenant === undefined || (was?.kind === "mapped" && was.tenant.tenantId === tenant)) continue;
+      const holder = (await tenantsOfStore(sql, catalog, account, store)).find((other) => other !== tenant);
       if (holder === undefined) continue;
       const move = `tenant-cdc mappings move ${source.name} ${shellWord(store)} ${tenant}`;
       const next = `To give them to ${tenant}, run "${move}" with --keep-history or --purge-history.`;

@@ -1,9 +1,11 @@
+import type { Problem } from "../model/problem.js";
+import { wordsFor } from "../model/problem.js";
 import type { Registration } from "../registry/directory.js";
 import { type Cause, type Counts, noCounts, type Progress } from "../rows/catalog.js";
 import { readOldestPending } from "../state/batches.js";
+import { readCauses } from "../state/catalog.js";
 import { oldestHeldAt } from "../state/held.js";
 import { readOpenIntents } from "../state/intents.js";
-import { readCauses } from "../state/catalog.js";
 import { readMeta } from "../state/meta.js";
 import { readRegistrations } from "../state/registries.js";
 import { readSources, sourceIdOf } from "../state/sources.js";
@@ -64,6 +66,8 @@ export interface HeldGroup {
 
 export interface Status {
   readonly events: Counts;
+  /** The lines that were taken out of tenants' lakes, as a late event or a change of rules showed that they were not theirs. */
+  readonly retracted: number;
   readonly tenants: readonly TenantStatus[];
   readonly sources: readonly SourceStatus[];
   /** The rebuilds, purges and erasures that are not finished. */
@@ -120,6 +124,7 @@ export async function readStatus({ state }: Pick<Control, "state">, now: number 
     pendingSince.size === 0 ? null : tenants.reduce((most, one) => Math.max(most, one.lag_seconds), 0);
   return {
     events,
+    retracted: [...loads.values()].reduce((sum, { retracted }) => sum + retracted, 0),
     tenants,
     sources,
     unfinished: await readUnfinished(state, [...loads.values()]),
@@ -181,7 +186,7 @@ export function groupOf(cause: Cause, source: string): HeldGroup {
     source_account_id: account || null,
     store_guid: store,
     table,
-    detail: describe(problem),
+    detail: wordsFor(problem),
     events,
     since: isoTime(since),
     fix: fixFor(cause, source),

@@ -1,20 +1,17 @@
 import { UsageError } from "../base/errors.js";
 import type { Stamp } from "../model/version.js";
-import { Window } from "../ownership/window.js";
-import { Fetcher } from "../state/fetcher.js";
-import { rulesOf } from "../router/setup.js";
 import { isLeftOut } from "../router/snapshots.js";
-import type { SourceCatalog, Scope } from "../rows/catalog.js";
+import type { Scope } from "../rows/scope.js";
 import { audit } from "../state/audit.js";
 import { readHeld } from "../state/held.js";
 import { addIntent } from "../state/intents.js";
-import { readCatalog } from "../state/catalog.js";
 import { interruptRouters } from "../state/meta.js";
 import { readRegistries } from "../state/registries.js";
-import { idOf, rowsOfScope, storeIdOf } from "../state/rows.js";
+import { rowsOfScope } from "../state/rows.js";
 import type { SourceRecord } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
 import { type Control, isoTime, selectSources } from "./control.js";
+import { SourceReader } from "./view.js";
 
 const PAGE_SIZE = 5000;
 const MAX_LISTED = 100_000;
@@ -122,9 +119,17 @@ async function refuseUnreadRows(
 }
 
 async function* leftOut(sql: Sql, reader: SourceReader, scope: Scope, start: Stamp): AsyncGenerator<SweptRow> {
-  for await (const rows of reader.pages((last) => rowsOfScope(sql, scope.id, [last?.storeId ?? 0, last?.id ?? 0], PAGE_SIZE))) {
+  for await (const rows of reader.pages((last) =>
+    rowsOfScope(sql, scope.id, [last?.storeId ?? 0, last?.id ?? 0], PAGE_SIZE),
+  )) {
     for (const { key, store, tenant, latest } of rows.filter((row) => isLeftOut(row, start))) {
-      yield { source_account_id: scope.account.name || null, key, store_guid: store, tenant_id: tenant, last_event_at: isoTime(latest) };
+      yield {
+        source_account_id: scope.account.name || null,
+        key,
+        store_guid: store,
+        tenant_id: tenant,
+        last_event_at: isoTime(latest),
+      };
     }
   }
 }

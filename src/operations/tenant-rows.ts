@@ -1,3 +1,12 @@
+import { EVERYONE } from "../model/link.js";
+import { stateOf } from "../ownership/joint.js";
+import type { Row } from "../ownership/row.js";
+import { readMappingHistory, readRegistries } from "../state/registries.js";
+import { rowsOwnedBy } from "../state/rows.js";
+import { readSources } from "../state/sources.js";
+import type { Sql } from "../state/sql.js";
+import { SourceReader } from "./view.js";
+
 const PAGE_SIZE = 5000;
 
 interface Part {
@@ -15,7 +24,9 @@ export class TenantRows {
     private readonly tenantId: string,
     private readonly parts: readonly Part[],
   ) {
-    this.tables = [...new Set(parts.flatMap(({ reader }) => [...reader.catalog.scopes.values()].map(({ table }) => table)))];
+    this.tables = [
+      ...new Set(parts.flatMap(({ reader }) => [...reader.catalog.scopes.values()].map(({ table }) => table))),
+    ];
   }
 
   static async open(sql: Sql, tenantId: string): Promise<TenantRows> {
@@ -45,8 +56,11 @@ export class TenantRows {
         for (const store of stores) {
           const storeId = catalog.findNameId(store);
           if (storeId === undefined || (store === EVERYONE && !scope.account.audience?.has(this.tenantId))) continue;
-          const isWanted = (row: Row): boolean => (row.copies === null ? wanted(row, catalog.source) : this.#hasThrough(row, store));
-          for await (const rows of reader.pages((last) => rowsOwnedBy(this.sql, scope.id, storeId, last?.id ?? 0, PAGE_SIZE))) {
+          const isWanted = (row: Row): boolean =>
+            row.copies === null ? wanted(row, catalog.source) : this.#hasThrough(row, store);
+          for await (const rows of reader.pages((last) =>
+            rowsOwnedBy(this.sql, scope.id, storeId, last?.id ?? 0, PAGE_SIZE),
+          )) {
             yield rows.filter((row) => row.live !== null && isWanted(row)).map((row) => [catalog.source, row]);
           }
         }

@@ -1,3 +1,16 @@
+import type { Row } from "../ownership/row.js";
+import { RowCache } from "../ownership/row-cache.js";
+import type { Rules } from "../ownership/rules.js";
+import type { View } from "../ownership/window.js";
+import type { Directory } from "../registry/directory.js";
+import type { SourceCatalog } from "../rows/catalog.js";
+import { readCatalog } from "../state/catalog.js";
+import { Fetcher } from "../state/fetcher.js";
+import type { RowRecord } from "../state/row-record.js";
+import { rulesOf } from "../state/setup.js";
+import type { SourceRecord } from "../state/sources.js";
+import type { Sql } from "../state/sql.js";
+
 /** Reads a source's rows for a command. It changes nothing, and each page gets a cache of its own. */
 export class SourceReader {
   private constructor(

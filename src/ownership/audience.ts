@@ -1,3 +1,9 @@
+import type { AudienceTask } from "../model/task.js";
+import { tenantsIn } from "../registry/look-up.js";
+import type { Account, Listener } from "../rows/scope.js";
+import type { Evidence } from "./send.js";
+import type { Window } from "./window.js";
+
 // A shared row keeps no list of tenants. Its account keeps one for all of them, the audience. A tenant is in it from the moment
 // that it is first given shared rows until the last has been taken back, which can be long after its mappings have changed.
 

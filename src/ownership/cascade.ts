@@ -1,5 +1,15 @@
+import type { Delete, Upsert } from "../decode/event.js";
+import { UNCHANGED } from "../model/link.js";
+import type { Visit } from "../model/task.js";
+import type { Stamp } from "../model/version.js";
 import { deleteWithParent, restore } from "../rows/content.js";
-import { compare } from "../rows/order.js";
+import { compare, hasRegressed, stampOf, stampRow } from "../rows/order.js";
+import { disproveClaims, disproveValues } from "./grounds.js";
+import { endHolding } from "./holding.js";
+import type { Row } from "./row.js";
+import { cascades } from "./rules.js";
+import { bury, settle, withdraw } from "./settle.js";
+import type { Window } from "./window.js";
 
 // A cascade deletes the descendants that are known by then. Events in quarantine may add others, or take some away, so
 // a row also remembers its last delete, for the children that a replay brings.
@@ -87,7 +97,8 @@ export function catchUp(window: Window, row: Row, before: number = Infinity): vo
   const { parent } = row;
   const deleted = lastDeleteOf(parent);
   if (parent === null || deleted === undefined || deleted.arrival > before) return;
-  const undecided = parent.content.state === "cascaded" || parent.scope.lastDeletes.some(({ rowId }) => rowId === parent.id);
+  const undecided =
+    parent.content.state === "cascaded" || parent.scope.lastDeletes.some(({ rowId }) => rowId === parent.id);
   cascade(window, row, deleted, !undecided);
 }
 

@@ -1,3 +1,7 @@
+import { EVERYONE } from "../model/link.js";
+import type { HeldEvent } from "./held-event.js";
+import type { Row } from "./row.js";
+
 /** What a window has changed of the rows and held events, and must commit. */
 export class Changes {
   readonly rows: Row[] = [];

@@ -1,3 +1,10 @@
+import type { Visit } from "../model/task.js";
+import { cascade, endCascade } from "./cascade.js";
+import { partLives } from "./lives.js";
+import type { Row } from "./row.js";
+import { settle } from "./settle.js";
+import type { Window } from "./window.js";
+
 /** Does to one child what a change of its parent asks for, and passes that on to the child's own children. */
 export function visitChild(window: Window, child: Row, visit: Visit): void {
   switch (visit.kind) {

@@ -1,4 +1,11 @@
+import type { Version } from "../model/version.js";
+import { lifeOf, namesEarlierLife } from "../rows/lives.js";
 import { laterOf } from "../rows/order.js";
+import { disproveClaims, groundsOfClaim } from "./grounds.js";
+import type { Owners } from "./joint.js";
+import type { Claim, Row, Standing, Tally } from "./row.js";
+import { SETTLE } from "./visits.js";
+import type { Window } from "./window.js";
 
 // A claimed row may have a million claims, so it is never given a list of them. It has a tally for each store, and each
 // claiming row records where it is counted: in the tallies of `claims`, under the stores of `counted`. Whenever either
@@ -41,7 +48,8 @@ export function recount(window: Window, row: Row, owners: Owners | null, stores?
   row.counted ??= new Map();
   const { counted } = row;
   const counting = row.claims.filter(isCounted);
-  for (const store of stores ?? new Set([...counted.keys(), ...(row.copies?.stores() ?? []), ...(row.store === null ? [] : [row.store])])) {
+  for (const store of stores ??
+    new Set([...counted.keys(), ...(row.copies?.stores() ?? []), ...(row.store === null ? [] : [row.store])])) {
     const [was, now] = [counted.get(store), standingOf(row, trusted, store)];
     for (const claim of counting) adjust(window, row, claim, store, was, now, path);
     if (now === was) continue;
@@ -59,7 +67,8 @@ export function recount(window: Window, row: Row, owners: Owners | null, stores?
 }
 
 function standingOf(row: Row, owners: Owners | null, store: string): Standing | undefined {
-  const isDelivered = row.copies === null ? row.store === store && row.tenant !== null : row.copies.get(store) !== undefined;
+  const isDelivered =
+    row.copies === null ? row.store === store && row.tenant !== null : row.copies.get(store) !== undefined;
   if (row.live === null || !isDelivered) return undefined;
   return (owners?.byStore.get(store)?.open ?? 0) > 0 ? "open" : "suspended";
 }

@@ -1,4 +1,12 @@
+import type { Grounds, Retraction } from "../model/delivery.js";
+import type { Place } from "../model/link.js";
+import { EVERYONE, NO_LINK, UNCHANGED } from "../model/link.js";
+import type { Version } from "../model/version.js";
+import { lookUp } from "../registry/look-up.js";
 import { compare, isLate, laterOf } from "../rows/order.js";
+import type { Scope } from "../rows/scope.js";
+import type { Row } from "./row.js";
+import type { Window } from "./window.js";
 
 // On a stream that is out of order, a delivery can rely on something that had already ended in the source. Say that an order
 // moves from A to B at version 5, and gets an item at version 6. If the item comes first, it goes to A's tenant.
@@ -16,7 +24,13 @@ import { compare, isLate, laterOf } from "../rows/order.js";
 const MAX_LOST_OWNERS = 16;
 
 /** For a row's own line. `path` leads to its anchor. A row that is its own anchor relies on nothing, unless on a claim. */
-export function groundsOf(window: Window, row: Row, path: readonly Row[], store: string, tenant: string | null): Grounds | undefined {
+export function groundsOf(
+  window: Window,
+  row: Row,
+  path: readonly Row[],
+  store: string,
+  tenant: string | null,
+): Grounds | undefined {
   if (path.length === 0 && row.link.kind !== "claimed") return undefined;
   const grounds = groundsFrom(window, row, row, path, store, tenant);
   if (grounds.since !== row) expose(window, row, grounds.since);
@@ -25,12 +39,26 @@ export function groundsOf(window: Window, row: Row, path: readonly Row[], store:
 
 /** For the lines that a row's claim will bring about. */
 export function groundsOfClaim(window: Window, row: Row, began: Version, path: readonly Row[], store: string): Grounds {
-  const { since, claim = [] } = groundsFrom(window, row, laterOf(began, row.move?.at ?? null, row.scope), path, store, null);
+  const { since, claim = [] } = groundsFrom(
+    window,
+    row,
+    laterOf(began, row.move?.at ?? null, row.scope),
+    path,
+    store,
+    null,
+  );
   const refs = [row, ...path].map(({ table, key }) => ({ table, key }));
   return { since: { rank: since.rank, time: since.time }, claim: claim === "some" ? claim : [...refs, ...claim] };
 }
 
-function groundsFrom(window: Window, row: Row, start: Version, path: readonly Row[], store: string, tenant: string | null): Grounds {
+function groundsFrom(
+  window: Window,
+  row: Row,
+  start: Version,
+  path: readonly Row[],
+  store: string,
+  tenant: string | null,
+): Grounds {
   let since = start;
   for (const { move, scope } of path) {
     if (move === null) continue;
@@ -84,10 +112,20 @@ export function disproveClaims(window: Window, row: Row, at: Version): void {
   if (row.claims.length > 0 && isLate(at, row.scope)) disprove(window, row, "claim", at);
 }
 
-function disprove(window: Window, row: Row, ended: "values" | "link" | "claim", { rank, time }: Version, spared?: string): void {
+function disprove(
+  window: Window,
+  row: Row,
+  ended: "values" | "link" | "claim",
+  { rank, time }: Version,
+  spared?: string,
+): void {
   const { catalog, directory, registries, rules } = window;
   const account = row.scope.account.name;
-  const stores = [...(row.store === null ? [] : [row.store]), ...(row.copies?.stores() ?? []), ...(row.exposure?.stores ?? [])];
+  const stores = [
+    ...(row.store === null ? [] : [row.store]),
+    ...(row.copies?.stores() ?? []),
+    ...(row.exposure?.stores ?? []),
+  ];
   // A store may have changed tenant since the lines were written.
   const mappings = [directory, registries.replaced].flatMap((one) =>
     stores.includes(EVERYONE)
@@ -97,12 +135,23 @@ function disprove(window: Window, row: Row, ended: "values" | "link" | "claim", 
   const tenants = new Set(mappings.map(({ tenant_id }) => tenant_id));
   tenants.delete(spared ?? "");
   const { table, key } = row;
-  retract(window, tenants, { account, table, key, ended, at: { rank, time }, bearsOnClaims: rules.bearingOnClaims.has(table) });
+  retract(window, tenants, {
+    account,
+    table,
+    key,
+    ended,
+    at: { rank, time },
+    bearsOnClaims: rules.bearingOnClaims.has(table),
+  });
 }
 
 type WithoutId<T> = T extends unknown ? Omit<T, "id"> : never;
 
-export function retract({ catalog, registries, outbox }: Window, tenantIds: Iterable<string>, what: WithoutId<Retraction>): void {
+export function retract(
+  { catalog, registries, outbox }: Window,
+  tenantIds: Iterable<string>,
+  what: WithoutId<Retraction>,
+): void {
   const tenants = [...tenantIds].flatMap((id) => registries.tenants.get(id) ?? []);
   if (tenants.length === 0) return;
   const id = catalog.newId();

@@ -1,8 +1,8 @@
-import type { Reason } from "../decode/event.js";
+import type { RowRef } from "../model/link.js";
 import type { Message } from "../model/message.js";
+import type { Problem, Reason } from "../model/problem.js";
 import type { Stamp } from "../model/version.js";
 import type { SourceCatalog } from "../rows/catalog.js";
-import type { RowRef } from "./resolve.js";
 
 export interface Why {
   readonly reason: Reason;

@@ -1,6 +1,16 @@
+import type { Problem } from "../model/problem.js";
+import type { Unmapped } from "../registry/look-up.js";
+import type { Cause, CauseName, Outcome, SourceCatalog } from "../rows/catalog.js";
 import { UNSETTLED } from "../rows/catalog.js";
+import type { Held } from "../rows/content.js";
 import { dropHeld } from "../rows/content.js";
+import { suspendClaims } from "./claims.js";
+import type { HeldEvent, Why } from "./held-event.js";
 import { outcomeOf } from "./held-event.js";
+import type { Row } from "./row.js";
+import type { Waiting } from "./trace.js";
+import { SETTLE } from "./visits.js";
+import type { Window } from "./window.js";
 
 /** The results that hold an event. */
 export type Obstacle = Waiting<Row> | { readonly kind: "no_link" } | Unmapped;
@@ -13,11 +23,14 @@ export function regressedCause(account: string): CauseName {
 export function causeOfDoubt(catalog: SourceCatalog, row: Row): Cause {
   const { invalid, regressed, outdated } = row.doubts ?? {};
   const causeId = (invalid ?? (regressed ? undefined : outdated))?.causeId;
-  return catalog.causes.get(causeId ?? 0) ?? catalog.cause(regressed ? regressedCause(row.scope.account.name) : UNSETTLED);
+  return (
+    catalog.causes.get(causeId ?? 0) ?? catalog.cause(regressed ? regressedCause(row.scope.account.name) : UNSETTLED)
+  );
 }
 
 export function whyOf({ link, table }: Row, obstacle: Obstacle): Why {
-  if (obstacle.kind === "unmapped") return { reason: obstacle.reason, problem: obstacle.problem, store: obstacle.store, waitingFor: null };
+  if (obstacle.kind === "unmapped")
+    return { reason: obstacle.reason, problem: obstacle.problem, store: obstacle.store, waitingFor: null };
   if (obstacle.kind === "waiting") {
     const { table, key } = obstacle.waitingFor;
     return { reason: "missing_parent", problem: obstacle.problem, store: null, waitingFor: { table, key } };
@@ -36,9 +49,11 @@ export function causeOf(catalog: SourceCatalog, row: Row, obstacle: Obstacle): C
   }
   const { waitingFor: ancestor, problem } = obstacle;
   const { table, scope, standing } = ancestor;
-  const parked = (problem: Problem): Cause => catalog.cause({ reason: "missing_parent", account, store: null, table, problem });
+  const parked = (problem: Problem): Cause =>
+    catalog.cause({ reason: "missing_parent", account, store: null, table, problem });
   if (standing === "held") return ancestor.cause ?? causeOfDoubt(catalog, ancestor);
-  if (standing === "known") return parked(problem.code === "missing_relation" ? { code: "parent_unplaced", table } : problem);
+  if (standing === "known")
+    return parked(problem.code === "missing_relation" ? { code: "parent_unplaced", table } : problem);
   const cause = catalog.causes.get(scope.notReceived ?? 0) ?? parked({ code: "parent_not_received", table });
   scope.notReceived = cause.id;
   return cause;

@@ -1,4 +1,14 @@
+import type { DeliveredRow } from "../model/delivery.js";
+import { EVERYONE } from "../model/link.js";
+import { isStoreOf, lookUp, tenantsIn } from "../registry/look-up.js";
+import { audienceOf, listenerEvidence } from "./audience.js";
+import type { Copy, CopyState } from "./copies.js";
 import { betterOf, Copies } from "./copies.js";
+import { noteLostOwner } from "./grounds.js";
+import type { Row } from "./row.js";
+import type { Evidence, Occasion } from "./send.js";
+import { send, sendRemoval } from "./send.js";
+import type { Window } from "./window.js";
 
 // Keeps the copies of a joint row in step with its owners, and sends each tenant what that takes. A tenant gets the row once,
 // however many of its stores own it, and loses it with the last.
@@ -36,12 +46,16 @@ export function followOwners(
     if (old !== undefined) dropCopy(window, row, copies, old, losses);
     if (old !== undefined && !isOwner) noteLostOwner(window, row, store);
     // A tenant that already has the row keeps what it has, also if it has only just lost the store that it had it by.
-    const state = tenant === null || tenant === EVERYONE ? "unsent" : betterOf(stateOf(row, tenant), losses.get(tenant)?.state ?? "unsent");
+    const state =
+      tenant === null || tenant === EVERYONE
+        ? "unsent"
+        : betterOf(stateOf(row, tenant), losses.get(tenant)?.state ?? "unsent");
     if (isOwner) copies.add({ store, tenant, state });
     if (tenant !== null && tenant !== EVERYONE) setState(window, row, tenant, state);
     window.changes.owner(row, store);
   }
-  for (const [tenant, loss] of losses) if (endLoss(window, row, tenant, loss, tenants.has(EVERYONE))) tenants.add(tenant);
+  for (const [tenant, loss] of losses)
+    if (endLoss(window, row, tenant, loss, tenants.has(EVERYONE))) tenants.add(tenant);
   if (owners === null || row.live === null) return;
   const occasion = { path: owners.path, position };
   const isDone =
@@ -82,7 +96,8 @@ export function makeSole(window: Window, row: Row, keeper: string | null): CopyS
   }
   row.copies = null;
   window.changes.row(row);
-  for (const [tenant, { store, shared }] of losses) if (tenant !== keeper) sendRemoval(window, row, tenant, { store, shared });
+  for (const [tenant, { store, shared }] of losses)
+    if (tenant !== keeper) sendRemoval(window, row, tenant, { store, shared });
   return kept;
 }
 
@@ -91,7 +106,13 @@ function isOpen(owners: Owners | null, store: string): boolean {
 }
 
 /** Only an open owner with an active mapping brings a tenant. Any other keeps the one it has, while it is that tenant's store. */
-function tenantFor({ directory, catalog }: Window, row: Row, store: string, open: boolean, old: Copy | undefined): string | null {
+function tenantFor(
+  { directory, catalog }: Window,
+  row: Row,
+  store: string,
+  open: boolean,
+  old: Copy | undefined,
+): string | null {
   const had = old?.tenant ?? null;
   if (store === EVERYONE) return open ? EVERYONE : had;
   const account = row.scope.account.name;
@@ -112,12 +133,23 @@ function dropCopy(window: Window, row: Row, copies: Copies, copy: Copy, losses: 
 }
 
 /** Removes the row from a tenant that has no other way to it. Tells whether that tenant must be sent it again instead. */
-function endLoss(window: Window, row: Row, tenant: string, { store, shared, state }: Loss, isNowShared: boolean): boolean {
+function endLoss(
+  window: Window,
+  row: Row,
+  tenant: string,
+  { store, shared, state }: Loss,
+  isNowShared: boolean,
+): boolean {
   const { directory, catalog } = window;
   const { account } = row.scope;
   if (stateOf(row, tenant) === "unsent") {
     // A row that has just become shared is about to be sent to this tenant again.
-    const returns = isNowShared && row.live !== null && state !== "unsent" && audienceOf(window, account).has(tenant) && tenantsIn(directory, catalog.source, account.name).active.has(tenant);
+    const returns =
+      isNowShared &&
+      row.live !== null &&
+      state !== "unsent" &&
+      audienceOf(window, account).has(tenant) &&
+      tenantsIn(directory, catalog.source, account.name).active.has(tenant);
     if (!returns) sendRemoval(window, row, tenant, { store, shared });
     return false;
   }
@@ -208,7 +240,9 @@ export function withdrawCopies(window: Window, row: Row): void {
 
 /** The tenants that have a joint row, in whatever version. */
 export function holdersOf(row: Row): string[] {
-  const own = [...(row.copies?.all() ?? [])].flatMap(({ tenant }) => (tenant === null || tenant === EVERYONE ? [] : tenant));
+  const own = [...(row.copies?.all() ?? [])].flatMap(({ tenant }) =>
+    tenant === null || tenant === EVERYONE ? [] : tenant,
+  );
   const listeners = row.copies?.get(EVERYONE) ? (row.scope.account.audience?.keys() ?? []) : [];
   return [...new Set([...own, ...listeners])].filter((tenant) => stateOf(row, tenant) !== "unsent");
 }
@@ -222,18 +256,28 @@ function labelOf(row: Row, tenant: string): Pick<DeliveredRow, "store" | "shared
  * Sends a tenant the image that it has, once more. A copy that is behind is left out, since the stored image is newer than
  * what its tenant may see. With `through`, a row that the tenant has in several ways is sent for only one of them.
  */
-export function resendCopy(window: Window, row: Row, tenantId: string, path: readonly Row[] | null, through?: string): void {
+export function resendCopy(
+  window: Window,
+  row: Row,
+  tenantId: string,
+  path: readonly Row[] | null,
+  through?: string,
+): void {
   const { directory, catalog } = window;
   if (stateOf(row, tenantId) !== "current") return;
   const { account } = row.scope;
   const mappings = (row.copies?.of(tenantId) ?? []).flatMap(({ store }) => {
-    const own = directory.mappingsOf(catalog.source, account.name, store).find(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased");
+    const own = directory
+      .mappingsOf(catalog.source, account.name, store)
+      .find(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased");
     return own ? { tenant: directory.tenantOf(own), revision: own.revision, store } : [];
   });
   const [first, ...rest] = mappings.sort((a, b) => (a.store < b.store ? -1 : 1));
   if (through !== undefined && through !== (first?.store ?? EVERYONE)) return;
   const also = rest.length > 0 ? rest.map(({ store }) => store) : undefined;
-  const evidence = first ? { ...first, also } : row.copies?.get(EVERYONE) && listenerEvidence(window, account, tenantId);
+  const evidence = first
+    ? { ...first, also }
+    : row.copies?.get(EVERYONE) && listenerEvidence(window, account, tenantId);
   if (evidence) send(window, row, evidence, { path: first ? null : path, position: null }, false);
 }
 
@@ -242,7 +286,9 @@ export function reconfirmCopy(window: Window, row: Row, tenant: string, owners: 
   if (stateOf(row, tenant) === "unsent") return;
   const { account } = row.scope;
   const isShared = isOpen(owners, EVERYONE) && account.audience?.has(tenant);
-  const evidence = owners && (evidenceOf(window, row, tenant, owners) ?? (isShared ? listenerEvidence(window, account, tenant) : undefined));
+  const evidence =
+    owners &&
+    (evidenceOf(window, row, tenant, owners) ?? (isShared ? listenerEvidence(window, account, tenant) : undefined));
   if (owners && evidence) {
     send(window, row, evidence, { path: owners.path, position: null }, false);
     setState(window, row, tenant, "current");
@@ -258,7 +304,13 @@ export function reconfirmCopy(window: Window, row: Row, tenant: string, owners: 
 }
 
 /** The visit to each shared row when a tenant joins the audience, or catches up. `owners` is null if the row stays. */
-export function giveToListener(window: Window, row: Row, evidence: Evidence, owners: Owners | null, joins: boolean): void {
+export function giveToListener(
+  window: Window,
+  row: Row,
+  evidence: Evidence,
+  owners: Owners | null,
+  joins: boolean,
+): void {
   const copy = row.copies?.get(EVERYONE);
   const { tenantId } = evidence.tenant;
   if (copy === undefined || copy.state === "unsent" || row.live === null) return;

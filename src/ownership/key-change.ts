@@ -1,11 +1,17 @@
 import type { Delete, Upsert } from "../decode/event.js";
+import { BY_PARENT } from "../model/link.js";
 import type { Stamp } from "../model/version.js";
-import type { LastDelete, Scope } from "../rows/catalog.js";
-import { compare, hasRegressed, isOlder, stampRow } from "../rows/order.js";
+import { compare, hasRegressed, isOlder, stampOf, stampRow } from "../rows/order.js";
+import type { LastDelete, Scope } from "../rows/scope.js";
 import { hashKey } from "../values/key-value.js";
+import { disproveValues } from "./grounds.js";
+import { setLink } from "./links.js";
+import { deletedAs } from "./lives.js";
 import type { Row } from "./row.js";
 import { bury, settle } from "./settle.js";
-import { FORGET, RESTORE, SETTLE, type Window } from "./window.js";
+import { FORGET, RESTORE, SETTLE } from "./visits.js";
+import type { Window } from "./window.js";
+import { rowFor } from "./window.js";
 
 // Debezium sends a change of the primary key as a delete and a create that share a log record. The create may leave values out, and
 // the delete must not cascade, so a table's last delete is remembered until its next event. If `key` names other
@@ -32,7 +38,8 @@ export function endLastDeletes(window: Window, scope: Scope, oldKey: LastDelete 
     const row = last === oldKey ? window.rows.get(last.rowId) : undefined;
     row?.remember({ deleted: last.earlier });
     if (row) window.changes.row(row);
-    if (window.rules.cascading.has(scope.table)) window.visits.childrenOf(last.rowId, last === oldKey ? RESTORE : FORGET);
+    if (window.rules.cascading.has(scope.table))
+      window.visits.childrenOf(last.rowId, last === oldKey ? RESTORE : FORGET);
   }
   scope.lastDeletes = scope.lastDeletes.filter((last) => !ends(last));
   window.catalog.changed.scopes.add(scope);

@@ -1,4 +1,15 @@
+import type { Stamp } from "../model/version.js";
+import type { Deleted } from "../rows/content.js";
+import { DELETED } from "../rows/content.js";
+import { lastUpsertOf, namesEarlierLife } from "../rows/lives.js";
+import { stampOf } from "../rows/order.js";
+import { hashText } from "../values/key.js";
+import { setClaims } from "./claims.js";
+import { Row } from "./row.js";
+import { tableOf } from "./rules.js";
+import { settle } from "./settle.js";
 import { SETTLE } from "./visits.js";
+import type { Window } from "./window.js";
 
 // A child belongs to one life of its parent. Say that order 7 is deleted in store A, the database logs no deletes for its
 // items, and order 7 is then created in store B. If the items followed the key, B's tenant would get A's items. So when a
@@ -55,7 +66,12 @@ export function partLives(window: Window, child: Row, former: Row | undefined): 
 /** The visit to each row that claims `target`, if some of those claims may mean the row `other`. */
 export function partClaims(window: Window, claimant: Row, target: Row, other: Row | undefined): void {
   if (other !== undefined && (target.content.state === "former" || namesEarlierLife(claimant, target))) {
-    setClaims(window, claimant, claimant.claims.map((claim) => (claim.target === target ? other : claim.target)), null);
+    setClaims(
+      window,
+      claimant,
+      claimant.claims.map((claim) => (claim.target === target ? other : claim.target)),
+      null,
+    );
   }
   settle(window, claimant);
 }

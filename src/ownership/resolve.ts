@@ -1,4 +1,9 @@
-import { lookUp } from "../registry/look-up.js";
+import { wordsFor } from "../model/problem.js";
+import type { Directory, Registration } from "../registry/directory.js";
+import type { Ignored, Mapped } from "../registry/look-up.js";
+import { lookUp, tenantsIn } from "../registry/look-up.js";
+import type { Relation, Waiting } from "./trace.js";
+import { trace } from "./trace.js";
 
 // The library's face. It puts words to the results of `trace` and `lookUp`, which the router calls itself.
 
@@ -64,8 +69,9 @@ export function findStore<R extends Relation>(row: R): StoreFound<R> | Unresolve
 }
 
 function withWords<R extends Relation>(row: R, found: Waiting<R> | { kind: "no_link" }): Unresolved<R> | MissingStore {
-  if (found.kind === "no_link") return { kind: "missing_store", detail: describe({ code: "no_link", table: row.table }) };
-  return { kind: "unresolved", retryable: true, waitingFor: found.waitingFor, detail: describe(found.problem) };
+  if (found.kind === "no_link")
+    return { kind: "missing_store", detail: wordsFor({ code: "no_link", table: row.table }) };
+  return { kind: "unresolved", retryable: true, waitingFor: found.waitingFor, detail: wordsFor(found.problem) };
 }
 
 /** A row that may be claimed, or be beneath one that is. */
@@ -74,7 +80,7 @@ export interface ClaimedRelation extends Relation {
   readonly claimants?: readonly this[];
 }
 
-export interface Owners<R extends Relation = Relation> {
+export interface OwnersFound<R extends Relation = Relation> {
   readonly kind: "owners";
   /** Each once, with the parents and claiming rows that led to it, nearest first. */
   readonly stores: readonly StoreFound<R>[];
@@ -83,14 +89,14 @@ export interface Owners<R extends Relation = Relation> {
 }
 
 /** Step 1, for any row. A claiming row that is held, or waits for an ancestor, gives no owner. */
-export function findOwners<R extends ClaimedRelation>(row: R): Owners<R> | Unresolved<R> | MissingStore {
+export function findOwners<R extends ClaimedRelation>(row: R): OwnersFound<R> | Unresolved<R> | MissingStore {
   const found = trace(row);
   if (found.kind === "waiting" || found.kind === "no_link") return withWords(row, found);
   if (found.kind === "filtered") return { kind: "owners", stores: [] };
   if (found.kind === "store") return { kind: "owners", stores: [found] };
   if (found.kind === "shared") return { kind: "owners", stores: [], shared: { path: found.path } };
   const stores = new Map<string, StoreFound<R>>();
-  let shared: Owners<R>["shared"];
+  let shared: OwnersFound<R>["shared"];
   for (const claimant of found.anchor.claimants ?? []) {
     const theirs = claimant.standing === "known" ? findOwners(claimant) : undefined;
     if (theirs?.kind !== "owners") continue;
@@ -113,8 +119,10 @@ export function mapStore(
   const found = lookUp(directory, source, account, written);
   if (found.kind !== "unmapped") return found;
   const { reason, store } = found;
-  const detail = describe(found.problem);
-  return reason === "ambiguous_mapping" ? { kind: reason, reason, store, detail } : { kind: "missing_mapping", reason, store, detail };
+  const detail = wordsFor(found.problem);
+  return reason === "ambiguous_mapping"
+    ? { kind: reason, reason, store, detail }
+    : { kind: "missing_mapping", reason, store, detail };
 }
 
 /** Step 3: the tenant's database, or why the tenant is blocked. */
@@ -152,7 +160,10 @@ export function resolveAll<R extends ClaimedRelation>(
   const tenants = new Set<string>();
   return [...found.stores, ...everyone.map(({ store }) => ({ store, path }))]
     .map((owner) => resolveStore(directory, source, account, owner))
-    .filter((result) => !("tenant" in result) || (!tenants.has(result.tenant.tenantId) && tenants.add(result.tenant.tenantId)));
+    .filter(
+      (result) =>
+        !("tenant" in result) || (!tenants.has(result.tenant.tenantId) && tenants.add(result.tenant.tenantId)),
+    );
 }
 
 function resolveStore<R extends Relation>(

@@ -1,4 +1,11 @@
+import type { Directory } from "../registry/directory.js";
+import type { SourceCatalog } from "../rows/catalog.js";
+import { hashIn, hasKey } from "../rows/keys.js";
+import type { Scope } from "../rows/scope.js";
+import { hashText } from "../values/key.js";
+import type { Comparison } from "../values/key-value.js";
 import { hashKey } from "../values/key-value.js";
+import type { Row } from "./row.js";
 
 /** The rows that have been read from the state, or made since. Each comes with its ancestors and the rows that it claims. */
 export class RowCache {

@@ -1,3 +1,17 @@
+import type { Grounds } from "../model/delivery.js";
+import type { Link, Place, RowRef } from "../model/link.js";
+import { NO_LINK, UNCHANGED } from "../model/link.js";
+import type { Version } from "../model/version.js";
+import type { Cause } from "../rows/catalog.js";
+import { RowContent } from "../rows/content.js";
+import { hasKey } from "../rows/keys.js";
+import { detachmentOf } from "../rows/lives.js";
+import type { Scope } from "../rows/scope.js";
+import { sameStore } from "../values/key-value.js";
+import type { Copies } from "./copies.js";
+import type { HeldEvent, Why } from "./held-event.js";
+import type { Relation } from "./trace.js";
+
 // Who owns a row, and which tenants have been given it. Nothing in this folder does any I/O. `rows/content.ts` has what a
 // row holds, and defines version, stamp, held and doubt.
 //

@@ -1,4 +1,7 @@
 import { groupBy } from "../base/group-by.js";
+import type { Moved } from "../config/fields.js";
+import type { Table } from "../config/tables.js";
+import type { DecodeRules } from "../decode/decode.js";
 
 /** A source's rules, with what follows from them for each table. Tables that have left the configuration still count. */
 export interface Rules extends DecodeRules {
@@ -23,7 +26,9 @@ export function tableOf({ tables, formerTables }: DecodeRules, name: string): Ta
 
 /** Whether the delete of a row of `parent` takes its children in `child` along. */
 export function cascades(rules: Rules, child: string, parent: string): boolean {
-  return tableOf(rules, child)?.parents.some(({ table, on_delete }) => table === parent && on_delete === "cascade") ?? false;
+  return (
+    tableOf(rules, child)?.parents.some(({ table, on_delete }) => table === parent && on_delete === "cascade") ?? false
+  );
 }
 
 /** `from` gives `to` its owners. */
@@ -78,7 +83,10 @@ export function deriveRules(stated: DecodeRules & Pick<Rules, "moves" | "trustsA
     ...stated,
     parents: new Set(entries.map(({ table }) => table)),
     cascading: new Set(entries.flatMap(({ table, on_delete }) => (on_delete === "cascade" ? table : []))),
-    bearingOnClaims: reach(all.flatMap(([name, { claims }]) => (claims.length > 0 ? name : [])), upward),
+    bearingOnClaims: reach(
+      all.flatMap(([name, { claims }]) => (claims.length > 0 ? name : [])),
+      upward,
+    ),
     related,
     inOrder: [...inOrder],
   };

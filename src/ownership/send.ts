@@ -1,3 +1,10 @@
+import type { DeliveredRow } from "../model/delivery.js";
+import { EVERYONE } from "../model/link.js";
+import type { MappedTenant } from "../model/mapped-tenant.js";
+import { groundsOf } from "./grounds.js";
+import type { Row } from "./row.js";
+import type { Window } from "./window.js";
+
 // The two things that a tenant is ever told of a row.
 
 /** Through which of its stores a tenant owns a row. */
@@ -23,13 +30,19 @@ export function send(window: Window, row: Row, to: Evidence, { path, position }:
   const grounds = path === null ? undefined : groundsOf(window, row, path, shared ? EVERYONE : store, tenant.tenantId);
   // biome-ignore format: one field a line would hide that this only gathers them
   window.outbox.upsert(tenant, {
-    account: row.scope.account.name, table, key, image: live.image, shape: live.shape, position, isNew,
+    account: row.scope.account.name, table, key, image: live.image, shape: live.shape, position, isNew, isRepeat: path === null,
     store, also, shared, revision, path: path ?? NO_PATH, grounds, after: window.catalog.progress.lastRetraction,
   });
 }
 
 /** A key-only removal. It needs no mapping, as it only takes back what the tenant was given. An erased tenant gets none. */
-export function sendRemoval(window: Window, row: Row, tenantId: string, from: Pick<DeliveredRow, "store" | "shared">): void {
+export function sendRemoval(
+  window: Window,
+  row: Row,
+  tenantId: string,
+  from: Pick<DeliveredRow, "store" | "shared">,
+): void {
   const tenant = window.registries.tenants.get(tenantId);
-  if (tenant !== undefined) window.outbox.remove(tenant, { account: row.scope.account.name, table: row.table, key: row.key, ...from });
+  if (tenant !== undefined)
+    window.outbox.remove(tenant, { account: row.scope.account.name, table: row.table, key: row.key, ...from });
 }

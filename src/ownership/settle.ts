@@ -1,4 +1,33 @@
-import { accept, DELETED, remove, setAside } from "../rows/content.js";
+import { EVERYONE } from "../model/link.js";
+import type { Version } from "../model/version.js";
+import type { Mapped } from "../registry/look-up.js";
+import { isStoreOf, lookUp, tenantsIn } from "../registry/look-up.js";
+import type { Deleted, Values } from "../rows/content.js";
+import { accept, DELETED, eraseImages, remove, setAside } from "../rows/content.js";
+import { eraseKey } from "../rows/keys.js";
+import { sameStore } from "../values/key-value.js";
+import { recount, setClaims } from "./claims.js";
+import type { CopyState } from "./copies.js";
+import { disproveValues, noteLostOwner } from "./grounds.js";
+import type { Obstacle } from "./holding.js";
+import { endHolding, holdAgain, setCause } from "./holding.js";
+import type { Owners } from "./joint.js";
+import {
+  followOwners,
+  holdersOf,
+  makeSole,
+  outdateCopies,
+  reconfirmCopy,
+  resendCopy,
+  withdrawCopies,
+} from "./joint.js";
+import { moveTo } from "./links.js";
+import type { Row } from "./row.js";
+import { send, sendRemoval } from "./send.js";
+import { trace } from "./trace.js";
+import { SETTLE } from "./visits.js";
+import type { View, Window } from "./window.js";
+import { isErasedStore } from "./window.js";
 
 /** The results that give a row its owners, if only nobody. */
 export type Placement =
@@ -71,7 +100,12 @@ export function deliver(window: Window, row: Row, placement: Placement, values: 
     accept(row, values);
     followOwners(window, row, placement, undefined, position);
   } else {
-    const had = setSoleOwner(window, row, placement.store, placement.kind === "mapped" ? placement.tenant.tenantId : null);
+    const had = setSoleOwner(
+      window,
+      row,
+      placement.store,
+      placement.kind === "mapped" ? placement.tenant.tenantId : null,
+    );
     accept(row, values);
     if (placement.kind === "mapped") send(window, row, placement, { path: placement.path, position }, had === "unsent");
     else if (placement.erased) erase(window, row);
@@ -110,7 +144,13 @@ export function settle(window: Window, row: Row, stores?: readonly string[], pos
   }
 }
 
-function follow(window: Window, row: Row, result: Placement | Obstacle, stores: readonly string[] | undefined, position: string | null): void {
+function follow(
+  window: Window,
+  row: Row,
+  result: Placement | Obstacle,
+  stores: readonly string[] | undefined,
+  position: string | null,
+): void {
   if (result.kind === "joint") {
     followOwners(window, row, result, stores, position);
     recount(window, row, result, stores);
@@ -171,7 +211,8 @@ export function setSoleOwner(window: Window, row: Row, store: string | null, ten
 /** Sends a removal to each tenant that has the row. The caller changes its content or its tenant to match. */
 export function withdraw(window: Window, row: Row): void {
   if (row.copies !== null) withdrawCopies(window, row);
-  else if (row.live !== null && row.tenant !== null && row.store !== null) sendRemoval(window, row, row.tenant, { store: row.store });
+  else if (row.live !== null && row.tenant !== null && row.store !== null)
+    sendRemoval(window, row, row.tenant, { store: row.store });
 }
 
 /** The tenants that have the row, in whatever version. */

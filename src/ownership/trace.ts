@@ -1,3 +1,6 @@
+import type { RowRef } from "../model/link.js";
+import type { Problem } from "../model/problem.js";
+
 /** A row and its chain of parents, as their newest events give them. */
 export interface Relation extends RowRef {
   /** The value of the row's own store column. */
@@ -60,5 +63,9 @@ export function trace<R extends Relation>(row: R): Trace<R> {
 }
 
 function waitingFor<R extends Relation>(ancestor: R, child: R): Waiting<R> {
-  return { kind: "waiting", waitingFor: ancestor, problem: { code: "missing_relation", parent: ancestor.table, child: child.table } };
+  return {
+    kind: "waiting",
+    waitingFor: ancestor,
+    problem: { code: "missing_relation", parent: ancestor.table, child: child.table },
+  };
 }

@@ -1,3 +1,12 @@
+import { isTruncated, stampOf } from "../rows/order.js";
+import { catchUp } from "./cascade.js";
+import { disproveValues } from "./grounds.js";
+import { forgetCascade } from "./key-change.js";
+import { deletedAs } from "./lives.js";
+import type { Row } from "./row.js";
+import { bury, settle } from "./settle.js";
+import type { Window } from "./window.js";
+
 /** The visit to each row of a table that has been truncated. */
 export function truncateRow(window: Window, row: Row): void {
   const { floor } = row.scope;

@@ -1,3 +1,7 @@
+import type { ChildrenTask, RowsTask, Task, Visit } from "../model/task.js";
+import type { Row } from "./row.js";
+import type { Rules } from "./rules.js";
+
 export const SETTLE: Visit = { kind: "settle" };
 export const RESTORE: Visit = { kind: "restore" };
 export const FORGET: Visit = { kind: "forget" };
@@ -53,11 +57,18 @@ export class Visits {
   schedule(): void {
     if (this.#parents.size === 0 && this.#stores.size === 0 && this.#tasks.length === 0) return;
     const children = [...this.#parents].map(
-      ([visit, ids]): ChildrenTask => ({ kind: "children", visit, parents: [...ids].sort((a, b) => a - b), after: null }),
+      ([visit, ids]): ChildrenTask => ({
+        kind: "children",
+        visit,
+        parents: [...ids].sort((a, b) => a - b),
+        after: null,
+      }),
     );
-    if (this.#stores.size > 0) this.#tasks.push({ kind: "rows", rows: [...this.#stores].map(([id, stores]) => [id, [...stores]]) });
+    if (this.#stores.size > 0)
+      this.#tasks.push({ kind: "rows", rows: [...this.#stores].map(([id, stores]) => [id, [...stores]]) });
     const tasks = [...children.reverse(), ...this.#tasks];
-    const rank = (task: (typeof tasks)[number]): number => ORDER[task.kind === "children" ? task.visit.kind : task.kind];
+    const rank = (task: (typeof tasks)[number]): number =>
+      ORDER[task.kind === "children" ? task.visit.kind : task.kind];
     this.agenda.unshift(...tasks.sort((a, b) => rank(a) - rank(b)));
     this.#parents.clear();
     this.#stores.clear();

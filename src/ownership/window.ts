@@ -1,3 +1,16 @@
+import type { DeliveredRow, Delivery, Retraction } from "../model/delivery.js";
+import type { MappedTenant } from "../model/mapped-tenant.js";
+import type { Directory, Registries } from "../registry/directory.js";
+import type { Counts, SourceCatalog } from "../rows/catalog.js";
+import { hashIn } from "../rows/keys.js";
+import type { Scope } from "../rows/scope.js";
+import type { Comparison } from "../values/key-value.js";
+import type { Changes } from "./changes.js";
+import { Row } from "./row.js";
+import type { RowCache } from "./row-cache.js";
+import type { Rules } from "./rules.js";
+import type { Visits } from "./visits.js";
+
 /** Enough to tell whose a row or a message is. Commands read the state through one of these. */
 export interface View {
   readonly catalog: SourceCatalog;
@@ -26,7 +39,13 @@ export interface Window extends View {
 }
 
 /** The row with this key, unseen if it is new. The state must have been asked for it first. */
-export function rowFor(window: Window, scope: Scope, key: string, keyHash: number, comparisons?: readonly Comparison[]): Row {
+export function rowFor(
+  window: Window,
+  scope: Scope,
+  key: string,
+  keyHash: number,
+  comparisons?: readonly Comparison[],
+): Row {
   const { rows, catalog, changes } = window;
   let row = rows.find(scope, key, keyHash, comparisons);
   if (row === undefined) {

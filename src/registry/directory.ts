@@ -1,3 +1,4 @@
+import { groupBy } from "../base/group-by.js";
 import { MappedTenant } from "../model/mapped-tenant.js";
 import { plainValue } from "../values/key-value.js";
 

@@ -1,4 +1,7 @@
+import type { MappedTenant } from "../model/mapped-tenant.js";
+import type { Problem } from "../model/problem.js";
 import { plainValue } from "../values/key-value.js";
+import type { Directory } from "./directory.js";
 
 export interface Mapped {
   readonly kind: "mapped";
@@ -23,7 +26,12 @@ export interface Ignored {
 }
 
 /** The one tenant that an active mapping gives. `account` is empty when the source declares none. */
-export function lookUp(directory: Directory, source: string, account: string, written: string): Mapped | Unmapped | Ignored {
+export function lookUp(
+  directory: Directory,
+  source: string,
+  account: string,
+  written: string,
+): Mapped | Unmapped | Ignored {
   const mappings = directory.mappingsOf(source, account, written);
   const active = mappings.find(({ status }) => status === "active");
   // Rows and raw objects name a store as its mapping does, so that a move or a purge finds them.
@@ -45,14 +53,25 @@ export function lookUp(directory: Directory, source: string, account: string, wr
     return { kind: "ignored", store, erased: mappings.some(({ status }) => status === "erased") };
   }
   if (mappings.length === 0 && account !== "" && !directory.knowsAccount(source, account)) {
-    return { kind: "unmapped", reason: "missing_account_mapping", store, problem: { code: "account_unmapped", account } };
+    return {
+      kind: "unmapped",
+      reason: "missing_account_mapping",
+      store,
+      problem: { code: "account_unmapped", account },
+    };
   }
   const code = mappings.length > 0 ? "mapping_inactive" : "store_unmapped";
   return { kind: "unmapped", reason: "missing_store_mapping", store, problem: { code, store } };
 }
 
 /** Whether a store is still a tenant's, if only by an inactive mapping. */
-export function isStoreOf(directory: Directory, source: string, account: string, store: string, tenant: string | null): boolean {
+export function isStoreOf(
+  directory: Directory,
+  source: string,
+  account: string,
+  store: string,
+  tenant: string | null,
+): boolean {
   const mappings = directory.mappingsOf(source, account, store);
   return mappings.some(({ tenant_id, status }) => tenant_id === tenant && status !== "erased");
 }
@@ -72,7 +91,9 @@ export function tenantsIn(directory: Directory, source: string, account: string)
   known.set(directory, byAccount);
   let tenants = byAccount.get(`${source}\n${account}`);
   if (tenants === undefined) {
-    const mappings = directory.mappingsIn(source, account).filter(({ status }) => status === "active" || status === "inactive");
+    const mappings = directory
+      .mappingsIn(source, account)
+      .filter(({ status }) => status === "active" || status === "inactive");
     const active = new Map<string, Mapped>();
     for (const { tenant_id, store_guid } of mappings) {
       const found = active.has(tenant_id) ? undefined : lookUp(directory, source, account, store_guid);

@@ -1,30 +1,30 @@
 import { IGNORED } from "../decode/decode.js";
+import { pointersOf } from "../decode/place.js";
+import type { RowRef } from "../model/link.js";
+import { EVERYONE } from "../model/link.js";
+import type { AudienceTask, ChildrenTask, Reconfirm, RowsTask, ScopeScan, Task } from "../model/task.js";
+import { beginStep, endStep, listenerEvidence, stepFor } from "../ownership/audience.js";
+import { visitChild } from "../ownership/children.js";
 import type { HeldEvent } from "../ownership/held-event.js";
+import { giveToListener, takeFromListener } from "../ownership/joint.js";
+import { partClaims } from "../ownership/lives.js";
 import type { Row } from "../ownership/row.js";
-import { resend, settle } from "../ownership/settle.js";
-import type { ChildrenTask, ScopeScan, Task } from "../model/task.js";
+import { ownersOf, reconfirm, resend, settle } from "../ownership/settle.js";
+import { truncateRow } from "../ownership/truncate.js";
 import type { Window } from "../ownership/window.js";
+import { isErasedStore } from "../ownership/window.js";
 import { readFailedRows } from "../state/failed-rows.js";
-import { type HeldFilter, readHeld } from "../state/held.js";
-import {
-  childrenAfter,
-  childrenOf,
-  parentIdOf,
-  type RowRecord,
-  rowsById,
-  rowsOfCause,
-  rowsOfScope,
-  rowsOfStore,
-  storeIdOf,
-} from "../state/rows.js";
-import type { Sql } from "../state/sql.js";
-import { clearReplaced } from "./drift.js";
-import { isErasedStore } from "./store-of-message.js";
-import { changesKey, fetchFor, storesOfHeld } from "./feed.js";
 import type { Fetcher } from "../state/fetcher.js";
+import { type HeldFilter, readHeld } from "../state/held.js";
+import type { RowRecord } from "../state/row-record.js";
+import { childrenAfter, childrenOf, claimantsOf, rowsOfCause, rowsOfScope, rowsOwnedBy } from "../state/rows.js";
+import type { Sql } from "../state/sql.js";
+import { discardErased, discardEvent, retryRow } from "./discard.js";
+import { clearReplaced } from "./drift.js";
+import { changesKey, fetchFor, storesOfHeld } from "./feed.js";
 import { decodeHeld, replayEvent } from "./intake.js";
+import { forgetRow, relink, reread, resettle } from "./relink.js";
 import { sweepRow } from "./snapshots.js";
-import { discardErased, discardEvent, retryRow, truncateRow, visitChild } from "./discard.js";
 
 type Of<Kind> = Extract<Task, { kind: Kind }>;
 
@@ -69,7 +69,8 @@ export class Agenda {
     if (task === undefined) return true;
     const { changes, outbox, visits } = this.window;
     const scans = task.kind !== "children" && task.kind !== "rows";
-    if (outbox.isFull || (scans && changes.hasUncommittedLinks) || (task.kind === "discard" && changes.rows.length > 0)) return false;
+    if (outbox.isFull || (scans && changes.hasUncommittedLinks) || (task.kind === "discard" && changes.rows.length > 0))
+      return false;
     // The page may put other tasks ahead of this one.
     if (!(await this.#page(task))) this.#tasks.splice(this.#tasks.indexOf(task), 1);
     visits.schedule();
@@ -214,7 +215,10 @@ export class Agenda {
   }
 
   /** Visits a page, and gives the last record visited. */
-  async #visit(records: readonly RowRecord[], visit: (window: Window, row: Row) => void): Promise<RowRecord | undefined> {
+  async #visit(
+    records: readonly RowRecord[],
+    visit: (window: Window, row: Row) => void,
+  ): Promise<RowRecord | undefined> {
     return records[this.#each(await this.fetcher.page(records), (row) => visit(this.window, row)) - 1];
   }
 
@@ -230,7 +234,9 @@ export class Agenda {
     const rows = await fetcher.page(records);
     const reads = rows.map((row) => (task.reads === "nothing" ? undefined : reread(window, row)));
     const account = window.catalog.scopes.get(task.scope)?.account.name ?? "";
-    const count = await this.#fetchNamed(reads.map((read) => (read ? pointersOf(read.place) : []).map((one) => ({ account, ...one }))));
+    const count = await this.#fetchNamed(
+      reads.map((read) => (read ? pointersOf(read.place) : []).map((one) => ({ account, ...one }))),
+    );
     for (const [at, row] of rows.slice(0, count).entries()) relink(window, row, reads[at], task.reads === "links");
     const last = records[count - 1];
     if (last !== undefined) task.after = [last.storeId, last.id];
@@ -251,7 +257,10 @@ export class Agenda {
     store: number,
     visit: (window: Window, row: Row) => void,
   ): Promise<boolean> {
-    const last = await this.#visit(await rowsOwnedBy(this.sql, cursor.scopes[0] ?? 0, store, cursor.after, this.pageSize), visit);
+    const last = await this.#visit(
+      await rowsOwnedBy(this.sql, cursor.scopes[0] ?? 0, store, cursor.after, this.pageSize),
+      visit,
+    );
     cursor.after = last === undefined ? 0 : last.id;
     if (last === undefined) cursor.scopes.shift();
     return cursor.scopes.length > 0;
@@ -267,7 +276,12 @@ export class Agenda {
 
   /** The next held events, with their rows in the window. */
   async #heldPage(filter: HeldFilter, after: number): Promise<HeldEvent[]> {
-    const events = await readHeld(this.sql, { ...filter, sourceId: this.window.catalog.sourceId }, after, this.pageSize);
+    const events = await readHeld(
+      this.sql,
+      { ...filter, sourceId: this.window.catalog.sourceId },
+      after,
+      this.pageSize,
+    );
     return events.slice(0, await this.fetcher.byId(events.map(({ rowId }) => rowId ?? 0)));
   }
 
@@ -329,7 +343,8 @@ export class Agenda {
     const { catalog } = this.window;
     return this.fetcher.leading(groups.length, (size) =>
       this.fetcher.byKey((want) => {
-        for (const { account, table, key } of groups.slice(0, size).flat()) want(catalog.findScope(account, table), key);
+        for (const { account, table, key } of groups.slice(0, size).flat())
+          want(catalog.findScope(account, table), key);
       }),
     );
   }

@@ -1,4 +1,59 @@
+import { sourceOf } from "../decode/envelope.js";
+import type { Delete, Upsert } from "../decode/event.js";
+import { placeOf } from "../decode/place.js";
+import { transactionOf } from "../decode/position.js";
+import type { RowRef } from "../model/link.js";
+import { BY_PARENT, NO_LINK, UNCHANGED } from "../model/link.js";
+import type { Message } from "../model/message.js";
+import type { Stamp } from "../model/version.js";
+import { catchUp, catchUpBeforeCreate, escapesCascade, missedCascade } from "../ownership/cascade.js";
+import { recount } from "../ownership/claims.js";
+import { disproveValues } from "../ownership/grounds.js";
+import type { Arrival } from "../ownership/held-event.js";
+import { heldEventOf } from "../ownership/held-event.js";
+import { attach, endHolding, holdFor, unsettle, whyOf } from "../ownership/holding.js";
+import {
+  absorbTwins,
+  endLastDeletes,
+  forgetCascade,
+  leaveKey,
+  oldKeyOf,
+  rememberDelete,
+  replacedRowOf,
+} from "../ownership/key-change.js";
+import { moveTo, noteMove, setPlace } from "../ownership/links.js";
+import { deletedAs, startLife } from "../ownership/lives.js";
+import type { Row } from "../ownership/row.js";
+import {
+  bury,
+  deliver,
+  isPlacement,
+  locate,
+  outcomeFor,
+  setSoleOwner,
+  settle,
+  tenantsOf,
+} from "../ownership/settle.js";
+import { buryTruncated } from "../ownership/truncate.js";
+import { RESTORE, SETTLE } from "../ownership/visits.js";
+import type { Window } from "../ownership/window.js";
+import { isErasedStore, rowFor } from "../ownership/window.js";
+import type { SourceCatalog } from "../rows/catalog.js";
 import { accept, hold } from "../rows/content.js";
+import { isErasedKey } from "../rows/keys.js";
+import { endOfLife } from "../rows/lives.js";
+import { hasRegressed, isTruncated, stampRow } from "../rows/order.js";
+import type { Account, Scope } from "../rows/scope.js";
+import { fillPlaceholders, parseImage, valuesBefore } from "../rows/toast.js";
+import { stringifyExact } from "../values/json.js";
+import type { Comparison } from "../values/key-value.js";
+import type { Shape } from "../values/shape.js";
+import { noteColumns, withoutReplaced } from "./drift.js";
+import { followsHeldRemoval, holdRegressed, isRegressed, noteCommit, noteReadTime } from "./regressed.js";
+import { noteEarlyInvalidMove, reject } from "./reject.js";
+import { judge, startsFrom, tieAfter, tieOf } from "./repeats.js";
+import { replayLater } from "./schedule.js";
+import { noteSent } from "./snapshots.js";
 
 /** Compares an event with its row's newest, and applies it if it is newer. */
 export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, stamp: Stamp, arrival: Arrival): void {
@@ -72,7 +127,14 @@ function takeRepeat(window: Window, row: Row, event: Upsert | Delete, stamp: Sta
 }
 
 /** Gives a row the version of a new event, and ends what its older events had left open. Tells whether its key was used again. */
-function makeNewest(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null, arrival: Arrival): boolean {
+function makeNewest(
+  window: Window,
+  row: Row,
+  event: Upsert | Delete,
+  stamp: Stamp,
+  image: string | null,
+  arrival: Arrival,
+): boolean {
   // Children may be waiting for the row to be seen, to be free of doubt, or to be created again.
   if (!row.exists || row.inDoubt) window.visits.children(row, SETTLE);
   const escapes = escapesCascade(row, event, stamp);
@@ -84,7 +146,9 @@ function makeNewest(window: Window, row: Row, event: Upsert | Delete, stamp: Sta
   // Old releases of Debezium send a snapshot's rows as creates.
   const isCreate = event.op === "c" && event.marker === null;
   const ended =
-    event.kind === "upsert" && !row.isUnseen ? endOfLife(row, stamp, isCreate, () => transactionOf(event.position)) : undefined;
+    event.kind === "upsert" && !row.isUnseen
+      ? endOfLife(row, stamp, isCreate, () => transactionOf(event.position))
+      : undefined;
   if (ended !== undefined) startLife(window, row, ended);
   const movedTo = row.doubts?.invalid?.to;
   const tie = tieAfter(row, event, stamp, image);
@@ -134,7 +198,8 @@ function withFilledPlace({ rules }: Window, row: Row, event: Upsert, image: stri
   const filled = placeOf({ row: parseImage(image), table, shape, types });
   const continues = event.op === "u" && event.formerKey === null;
   // Only the candidates have been fetched, and the rows that the row names already.
-  const isAmong = (rows: readonly RowRef[], { table, key }: RowRef): boolean => rows.some((one) => one.table === table && one.key === key);
+  const isAmong = (rows: readonly RowRef[], { table, key }: RowRef): boolean =>
+    rows.some((one) => one.table === table && one.key === key);
   const claimed = row.claims.flatMap(({ target }) => (target.content.state === "former" ? [] : target));
   let { link, parent } = filled;
   if (parent === UNCHANGED ? !continues || row.parent === null : parent !== null && !isAmong(candidates, parent)) {
@@ -181,7 +246,14 @@ function applyUpsert(window: Window, row: Row, event: Upsert, stamp: Stamp, imag
   recount(window, row, null);
 }
 
-function applyDelete(window: Window, row: Row, event: Delete, stamp: Stamp, arrival: Arrival, values: string | null): void {
+function applyDelete(
+  window: Window,
+  row: Row,
+  event: Delete,
+  stamp: Stamp,
+  arrival: Arrival,
+  values: string | null,
+): void {
   const how = deletedAs(window, row, () => transactionOf(event.position));
   makeNewest(window, row, event, stamp, null, arrival);
   window.counts[tenantsOf(row).length > 0 ? "routed" : "ignored"]++;
@@ -197,7 +269,14 @@ function applyDelete(window: Window, row: Row, event: Delete, stamp: Stamp, arri
   // Only PostgreSQL and SQL Server leave unchanged values out.
   const image = isErasedStore(window, event.account, store) || stamp.rank?.startsWith("m") ? null : values;
   if (cascaded || (image !== null && event.logRecord !== null)) {
-    rememberDelete(window, row, event, { replayed: arrival.was !== null, earlier, store, image, cascaded, held: false });
+    rememberDelete(window, row, event, {
+      replayed: arrival.was !== null,
+      earlier,
+      store,
+      image,
+      cascaded,
+      held: false,
+    });
   }
 }
 

@@ -1,16 +1,22 @@
-import { setAside } from "../rows/content.js";
 import type { Rejected } from "../decode/event.js";
-import { cascade, catchUp } from "../ownership/cascade.js";
+import type { EventPlace } from "../decode/place.js";
+import type { Link } from "../model/link.js";
+import { NO_LINK, ownerIn } from "../model/link.js";
+import type { Version } from "../model/version.js";
+import { catchUp } from "../ownership/cascade.js";
+import { setClaims } from "../ownership/claims.js";
 import { type HeldEvent, outcomeOf } from "../ownership/held-event.js";
 import { causeOfDoubt, countEvents, endHolding, removeUnfolded, setCause, unsettle } from "../ownership/holding.js";
-import { forgetCascade, leaveKey } from "../ownership/key-change.js";
-import { findStore } from "../ownership/resolve.js";
-import { erasedKey, type Row } from "../ownership/row.js";
-import { bury, leave, settle, withdraw } from "../ownership/settle.js";
-import type { Effect } from "../model/task.js";
-import { SETTLE, type Window } from "../ownership/window.js";
-import { isOlder, isTruncated } from "../rows/order.js";
-import { differingColumns, knownValues } from "../rows/toast.js";
+import { leaveKey } from "../ownership/key-change.js";
+import type { Row } from "../ownership/row.js";
+import { giveUp, leave, settle, withdraw } from "../ownership/settle.js";
+import { trace } from "../ownership/trace.js";
+import { SETTLE } from "../ownership/visits.js";
+import type { Window } from "../ownership/window.js";
+import { setAside } from "../rows/content.js";
+import { eraseKey, hasKey } from "../rows/keys.js";
+import { isOlder } from "../rows/order.js";
+import { differingColumns, knownValues, withoutColumns } from "../rows/toast.js";
 import { sameStore } from "../values/key-value.js";
 import { decodeHeld } from "./intake.js";
 
@@ -53,7 +59,8 @@ export function discardEvent(window: Window, event: HeldEvent): void {
     return;
   }
   // The row keeps the link of this, its newest event. So no older event may be routed.
-  const changed = "image" in held.before && held.before.image !== null ? differingColumns(held.before.image, held.image) : [];
+  const changed =
+    "image" in held.before && held.before.image !== null ? differingColumns(held.before.image, held.image) : [];
   endHolding(window, row, "discarded", changed);
   row.remember({ valuesLost: true });
   const found = trace(row);
@@ -83,7 +90,8 @@ function followDiscarded(window: Window, row: Row, held: HeldEvent): void {
   // An event that may be a redelivery may name the store that the row has left, so the row is given none.
   const isOrdered = window.rules.trustsArrival || commitTime !== null || (invalid?.rank ?? null) !== null;
   const follows = isOrdered && why.reason !== "unknown_order";
-  if (event.kind === "upsert" && row.isMovedTo(event.place)) leave(window, row, follows ? ownerIn(event.place) : null, at);
+  if (event.kind === "upsert" && row.isMovedTo(event.place))
+    leave(window, row, follows ? ownerIn(event.place) : null, at);
   else if (!regressed && invalid?.to) leave(window, row, follows ? invalid.to.store : null, at);
   else if (event.kind === "rejected" && event.op === "d") giveUp(window, row, at);
 }
@@ -91,7 +99,9 @@ function followDiscarded(window: Window, row: Row, held: HeldEvent): void {
 /** Ends the claims that an event which will never be applied no longer makes. Those that it adds wait for the row's next. */
 function keepClaimsOf(window: Window, row: Row, place: EventPlace | undefined, at: Version): void {
   const isMade = (target: Row): boolean =>
-    place?.claims.some(({ table, key }) => table === target.table && hasKey(target, key, target.scope.facts.keyComparisons)) ?? false;
+    place?.claims.some(
+      ({ table, key }) => table === target.table && hasKey(target, key, target.scope.facts.keyComparisons),
+    ) ?? false;
   setClaims(window, row, row.claims.map(({ target }) => target).filter(isMade), at);
 }
 

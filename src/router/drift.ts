@@ -1,11 +1,14 @@
 import { MAX_COLUMNS } from "../base/limits.js";
+import { ownershipColumnsOf } from "../config/tables.js";
 import type { Upsert } from "../decode/event.js";
 import type { Stamp } from "../model/version.js";
 import type { Row } from "../ownership/row.js";
-import { resend } from "../ownership/settle.js";
+import { sendAgain } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
-import type { SourceCatalog, Scope } from "../rows/catalog.js";
+import type { SourceCatalog } from "../rows/catalog.js";
+import { rewriteImages } from "../rows/content.js";
 import { compare, isOlder } from "../rows/order.js";
+import type { Scope } from "../rows/scope.js";
 import type { Drift, DroppedColumn, Layout } from "../rows/table-facts.js";
 import { isNewest } from "../rows/timeline.js";
 import { withoutColumns } from "../rows/toast.js";

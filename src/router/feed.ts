@@ -1,10 +1,11 @@
 import type { Decoded } from "../decode/event.js";
+import { pointersIn } from "../decode/event.js";
 import type { HeldEvent } from "../ownership/held-event.js";
 import type { Row } from "../ownership/row.js";
-import { parentTableOf, type Window } from "../ownership/window.js";
-import { storeOfMessage } from "./store-of-message.js";
+import type { View, Window } from "../ownership/window.js";
 import type { Fetcher } from "../state/fetcher.js";
 import { decodeHeld } from "./intake.js";
+import { storeOfMessage } from "./store-of-message.js";
 
 /** Fetches the rows that the leading events name, and gives the number of events that can now be taken. */
 export function fetchFor(fetcher: Fetcher, { catalog }: View, events: readonly Decoded[]): Promise<number> {

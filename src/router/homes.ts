@@ -1,12 +1,19 @@
 import type { Delete, Event, Rejected, Upsert } from "../decode/event.js";
+import { pointersIn } from "../decode/event.js";
 import { placeOf } from "../decode/place.js";
 import { firstHomeOf, type Home } from "../decode/table-names.js";
+import { UNCHANGED } from "../model/link.js";
+import type { Problem } from "../model/problem.js";
 import type { Stamp } from "../model/version.js";
-import { parentTableOf, type Window } from "../ownership/window.js";
-import { copyOutOfChunk, type Scope, schemasOf } from "../rows/catalog.js";
+import { comparisonsFor } from "../ownership/links.js";
+import { tableOf } from "../ownership/rules.js";
+import type { View, Window } from "../ownership/window.js";
+import { copyOutOfChunk } from "../rows/catalog.js";
 import { isOlder } from "../rows/order.js";
+import { type Scope, schemasOf } from "../rows/scope.js";
 import { isNewest } from "../rows/timeline.js";
 import { storable } from "../values/key.js";
+import { replayLater } from "./schedule.js";
 
 // Two databases or schemas may each have a table of one name, and each of those an order 1. Taking one for the other
 // would hand the first order's items to the second's tenant. So a table takes events from one home:
@@ -30,7 +37,9 @@ function listedFor(view: View, scope: Scope): string[] {
 
 /** The databases that a table, and those related to it, have taken events from. */
 function databasesOf({ catalog, rules }: View, { account, table }: Scope): string[] {
-  return (rules.related.get(table) ?? [table]).flatMap((name) => catalog.findScope(account.name, name)?.facts.database ?? []);
+  return (rules.related.get(table) ?? [table]).flatMap(
+    (name) => catalog.findScope(account.name, name)?.facts.database ?? [],
+  );
 }
 
 /** Whether a table has taken events from a schema. */
@@ -71,7 +80,9 @@ export function refusalOfHome(window: Window, scope: Scope, event: Event, stamp:
     .map((reference) => catalog.scope(account.name, reference.table))
     .filter((named) => listedFor(window, named).length > 1);
   const hasList = listedFor(window, scope).length > 1;
-  const astray = namedWithList.find((named) => !findsNamedAtHome(window, named, schemaIn(window, schema, named.table), event));
+  const astray = namedWithList.find(
+    (named) => !findsNamedAtHome(window, named, schemaIn(window, schema, named.table), event),
+  );
   if (astray !== undefined) return namesake(astray.table, schema);
   if (hasList && !isOneTable(window, scope, own, event, stamp)) return namesake(table, schema);
 
@@ -87,7 +98,8 @@ export function refusalOfHome(window: Window, scope: Scope, event: Event, stamp:
 function refusalByName(view: View, scope: Scope, { database, schema }: Home): Problem | undefined {
   if (schema === null) return undefined;
   const { table } = scope;
-  const differs = (other: string): boolean => database !== null && databaseIn(view, database, table) !== databaseIn(view, other, table);
+  const differs = (other: string): boolean =>
+    database !== null && databaseIn(view, database, table) !== databaseIn(view, other, table);
   const expected = databasesOf(view, scope).find(differs);
   if (expected !== undefined) {
     return { code: "other_database", seen: storable(`${database}.${schema}.${table}`), database: storable(expected) };
@@ -113,7 +125,12 @@ function findsNamedAtHome(window: Window, parent: Scope, schema: string, event: 
   if (handover?.confirmed !== false || !isNewHome || event.kind !== "upsert") return true;
   return pointersIn(event).every((pointer) => {
     if (pointer.table !== parent.table) return true;
-    const row = window.rows.find(parent, pointer.key, pointer.hash, comparisonsFor(window, parent, pointer, event.types));
+    const row = window.rows.find(
+      parent,
+      pointer.key,
+      pointer.hash,
+      comparisonsFor(window, parent, pointer, event.types),
+    );
     return row === undefined || row.isUnseen || !isOlder(row, handover.at, parent);
   });
 }
@@ -159,8 +176,7 @@ type Evidence = "same_row" | "another_row" | "none";
 function evidenceOf(window: Window, scope: Scope, event: Event, stamp: Stamp, arrived: Stamp): Evidence {
   if (event.kind === "truncate") return "none";
   const row = window.rows.find(scope, event.key, event.keyHash, event.types.key);
-  if (row === undefined || row.isUnseen || row.arrival >= arrived.arrival || isOlder(stamp, row, scope))
-    return "none";
+  if (row === undefined || row.isUnseen || row.arrival >= arrived.arrival || isOlder(stamp, row, scope)) return "none";
   if (event.op === "c") return row.exists || window.rules.parents.has(scope.table) ? "another_row" : "none";
   const was = event.kind === "upsert" && event.op === "r" ? event.place : placeBefore(window, event, stamp);
   return was !== undefined && row.isMovedTo(was) ? "another_row" : "same_row";

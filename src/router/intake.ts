@@ -1,13 +1,16 @@
 import { decode } from "../decode/decode.js";
 import type { Decoded, Event, Rejected } from "../decode/event.js";
+import type { EventPlace } from "../decode/place.js";
+import { transactionOf } from "../decode/position.js";
+import { UNCHANGED } from "../model/link.js";
 import type { Message } from "../model/message.js";
 import type { Stamp } from "../model/version.js";
 import { liftRank, snapshotFloorOf } from "../model/version.js";
 import type { Arrival, HeldEvent } from "../ownership/held-event.js";
 import { removeUnfolded } from "../ownership/holding.js";
-import type { Window } from "../ownership/window.js";
-import type { Scope } from "../rows/catalog.js";
-import { isOlder } from "../rows/order.js";
+import type { View, Window } from "../ownership/window.js";
+import { isOlder, noteNewest } from "../rows/order.js";
+import type { Scope } from "../rows/scope.js";
 import { addToTimeline, fallsBehind } from "../rows/timeline.js";
 import { applyToRow } from "./apply.js";
 import { refusalOfHome } from "./homes.js";
@@ -80,7 +83,9 @@ export function asMapped({ directory, catalog }: View, account: string, place: E
   const { link, storeAsWritten: store } = place;
   if (store === undefined || directory.mappingsOf(catalog.source, account, store).length === 0) return place;
   // Padding alone reads as no store. An unknown link with a column has another cause.
-  return link !== UNCHANGED && link.kind === "unknown" && link.column ? place : { ...place, link: { kind: "store", store } };
+  return link !== UNCHANGED && link.kind === "unknown" && link.column
+    ? place
+    : { ...place, link: { kind: "store", store } };
 }
 
 function take(window: Window, event: Decoded, place: number, arrival: Arrival): void {

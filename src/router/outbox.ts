@@ -1,3 +1,9 @@
+import type { SealedBatch } from "../lake/batch.js";
+import { Batch } from "../lake/batch.js";
+import type { DeliveredRow, Delivery, Retraction } from "../model/delivery.js";
+import type { MappedTenant } from "../model/mapped-tenant.js";
+import type { Outbox } from "../ownership/window.js";
+
 /** Gathers a window's deliveries into a batch for each tenant. */
 export class BatchOutbox implements Outbox {
   /** The lines so far, before compression. */

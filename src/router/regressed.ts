@@ -1,17 +1,20 @@
 import type { Delete, Event, Upsert } from "../decode/event.js";
+import { storeIn } from "../model/link.js";
 import type { Stamp } from "../model/version.js";
 import { rankAboveChanges } from "../model/version.js";
+import { suspendClaims } from "../ownership/claims.js";
 import { type Arrival, heldEventOf, type Why } from "../ownership/held-event.js";
 import { addUnfolded, regressedCause } from "../ownership/holding.js";
 import { rememberDelete } from "../ownership/key-change.js";
-import { digest, type Row } from "../ownership/row.js";
+import type { Row } from "../ownership/row.js";
 import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
-import { compare, hasRegressed, hasRegressedWithClock } from "../rows/order.js";
-import { currentValues } from "./repeats.js";
+import { isErasedStore } from "../ownership/window.js";
+import { digest } from "../rows/keys.js";
+import { compare, hasRegressed, hasRegressedWithClock, noteNewest } from "../rows/order.js";
 import { addToTimeline, fallsBehind } from "../rows/timeline.js";
-import { sameValues } from "../rows/toast.js";
-import { isErasedStore, storeOfMessage } from "./store-of-message.js";
+import { currentValues, sameValues } from "../rows/toast.js";
+import { storeOfMessage } from "./store-of-message.js";
 
 // After a failover or a restore, new events have old positions. They are held until `sources new-generation`.
 

@@ -1,17 +1,21 @@
 import type { Rejected } from "../decode/event.js";
+import type { Place } from "../model/link.js";
+import { BY_PARENT, ownerIn, UNCHANGED } from "../model/link.js";
 import type { Stamp } from "../model/version.js";
+import { suspendClaims } from "../ownership/claims.js";
 import { type Arrival, heldEventOf } from "../ownership/held-event.js";
 import { addUnfolded } from "../ownership/holding.js";
 import { endLastDeletes } from "../ownership/key-change.js";
 import type { Row } from "../ownership/row.js";
 import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
-import type { Scope } from "../rows/catalog.js";
+import { isErasedStore, rowFor } from "../ownership/window.js";
 import { hasRegressed, isOlder } from "../rows/order.js";
+import type { Scope } from "../rows/scope.js";
 import { hashKey } from "../values/key-value.js";
-import { isErasedStore, storeOfMessage } from "./store-of-message.js";
 import { isAtHome } from "./homes.js";
 import { noteSnapshotRow } from "./snapshots.js";
+import { storeOfMessage } from "./store-of-message.js";
 
 /** Quarantines a message that cannot be applied, and notes on its row what it would have changed. */
 export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival: Arrival): void {
@@ -24,7 +28,11 @@ export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival
   const isErased = isErasedStore(window, account, store);
   // The row's older events may still be on their way, so it is marked even if it has had none.
   const found =
-    scope && key ? (place && !isErased ? rowFor(window, scope, key, hashKey(key)) : window.rows.find(scope, key)) : undefined;
+    scope && key
+      ? place && !isErased
+        ? rowFor(window, scope, key, hashKey(key))
+        : window.rows.find(scope, key)
+      : undefined;
   const row = found && isNewest(found, stamp, arrival) ? found : undefined;
   const moves = place !== undefined && row !== undefined && !row.isUnseen && row.isMovedTo(place);
   if (isErased) {
@@ -61,7 +69,12 @@ export function noteEarlyInvalidMove(window: Window, row: Row): void {
 
 /** No more of an event than tells whether it moves its row. */
 function placeToKeep({ link, filtered, parent }: Place): Place {
-  const named = link !== BY_PARENT ? null : parent === UNCHANGED || parent === null ? parent : { table: parent.table, key: parent.key };
+  const named =
+    link !== BY_PARENT
+      ? null
+      : parent === UNCHANGED || parent === null
+        ? parent
+        : { table: parent.table, key: parent.key };
   return { link, filtered, parent: named };
 }
 

@@ -1,5 +1,25 @@
+import { groupBy } from "../base/group-by.js";
+import type { KeyTypes } from "../decode/key-types.js";
+import { keyTypesOf } from "../decode/key-types.js";
+import type { EventPlace } from "../decode/place.js";
+import { placeOf } from "../decode/place.js";
+import { BY_PARENT, NO_LINK, UNCHANGED } from "../model/link.js";
+import type { RulesChange, ScopeScan, Task } from "../model/task.js";
+import { recount, setClaims } from "../ownership/claims.js";
+import { retract } from "../ownership/grounds.js";
+import { endHolding } from "../ownership/holding.js";
+import { setLink, setPlace } from "../ownership/links.js";
+import type { Row } from "../ownership/row.js";
+import { downstreamOf, tableOf } from "../ownership/rules.js";
+import { isPlacement, locate, setSoleOwner, settle, tenantsOf } from "../ownership/settle.js";
+import type { View, Window } from "../ownership/window.js";
 import { forget } from "../rows/content.js";
-import { downstreamOf } from "../ownership/rules.js";
+import { eraseKey } from "../rows/keys.js";
+import type { Scope } from "../rows/scope.js";
+import { knownValues, parseImage } from "../rows/toast.js";
+import { sameStore } from "../values/key-value.js";
+import type { Shape } from "../values/shape.js";
+import { asMapped } from "./intake.js";
 
 // A change of rules needs no snapshot, since the state has every row's image. It goes over the tables that have changed, and
 // all whose owners depend on theirs, in three steps. Each takes the tables in order, those that give owners first.
@@ -14,7 +34,9 @@ export function tasksOfChange(window: Window, { links, claims, removed, purges }
   const { catalog, rules } = window;
   const byTable = groupBy(catalog.scopes.values(), ({ table }) => table);
   const scans = (tables: readonly string[]): (ScopeScan & { table: string })[] =>
-    tables.flatMap((table) => (byTable.get(table) ?? []).map(({ id }) => ({ table, scope: id, after: [0, 0] as [number, number] })));
+    tables.flatMap((table) =>
+      (byTable.get(table) ?? []).map(({ id }) => ({ table, scope: id, after: [0, 0] as [number, number] })),
+    );
   const affected = downstreamOf(rules, [...links, ...claims]);
   for (const scope of affected.flatMap((table) => byTable.get(table) ?? [])) followIgnoreCase(window, scope);
   if (purges) for (const scope of removed.flatMap((table) => byTable.get(table) ?? [])) retractTable(window, scope);
@@ -59,7 +81,10 @@ export function reread(view: View, row: Row): Reread | undefined {
   if (values.shape !== null && !shapes.has(values.shape)) shapes.set(values.shape, JSON.parse(values.shape));
   const shape = shapes.get(values.shape ?? "") ?? null;
   const types = keyTypesOf(table, shape);
-  return { place: asMapped(view, row.scope.account.name, placeOf({ row: parseImage(image), table, shape, types })), types };
+  return {
+    place: asMapped(view, row.scope.account.name, placeOf({ row: parseImage(image), table, shape, types })),
+    types,
+  };
 }
 
 /** The rows that `read` names must have been fetched. `hasNewLinks` says that the table's rows get their owners in another way. */
@@ -68,9 +93,17 @@ export function relink(window: Window, row: Row, read: Reread | undefined, hasNe
   if (read !== undefined) changed = setPlace(window, row, placeToSet(row, read.place, hasNewLinks), read.types, null);
   else if (hasNewLinks) {
     // With no image to read, a deleted row keeps its last owner. It lets go of its parent, which may now be its own child.
-    const keepsRule = row.link.kind === "shared" || (row.link.kind === "claimed" && tableOf(window.rules, row.table)?.isClaimed);
+    const keepsRule =
+      row.link.kind === "shared" || (row.link.kind === "claimed" && tableOf(window.rules, row.table)?.isClaimed);
     const store = row.ownStore ?? row.store;
-    setLink(window, row, keepsRule ? row.link : store === null ? NO_LINK : { kind: "store", store }, row.filtered, null, null);
+    setLink(
+      window,
+      row,
+      keepsRule ? row.link : store === null ? NO_LINK : { kind: "store", store },
+      row.filtered,
+      null,
+      null,
+    );
   }
   changed ||= row.link.kind === "parent" && row.parent?.doubts?.relinked === "changed";
   // A row may be met twice, if the scan is resumed.
@@ -85,7 +118,8 @@ function placeToSet(row: Row, place: EventPlace, hasNewLinks: boolean): EventPla
   const keepsLink = row.past?.valuesLost || link === UNCHANGED || (link === BY_PARENT && parent === UNCHANGED);
   const isUndecided = link !== UNCHANGED && link.kind === "unknown";
   if (keepsLink && !hasNewLinks && !isUndecided) return { ...place, link: row.link, parent: UNCHANGED };
-  if (link === UNCHANGED || parent === UNCHANGED) return { ...place, link: link === UNCHANGED || link === BY_PARENT ? NO_LINK : link, parent: null };
+  if (link === UNCHANGED || parent === UNCHANGED)
+    return { ...place, link: link === UNCHANGED || link === BY_PARENT ? NO_LINK : link, parent: null };
   // Looking the key up again would take an orphan from the earlier row that had that key to the present one.
   const keepsParent = row.hasParent(parent) && row.parent?.isUnseen === false && row.detachment !== "other_spelling";
   return keepsParent ? { ...place, parent: UNCHANGED } : place;
@@ -109,7 +143,11 @@ export function resettle(window: Window, row: Row, purges: boolean): void {
   if (!purges || (relinked === "same" && !wasJoint) || before.length === 0) return;
   const after = new Set(tenantsOf(row));
   const { scope, table, key } = row;
-  retract(window, before.filter((tenant) => !after.has(tenant)), { ended: "rule", account: scope.account.name, table, key });
+  retract(
+    window,
+    before.filter((tenant) => !after.has(tenant)),
+    { ended: "rule", account: scope.account.name, table, key },
+  );
 }
 
 /** Leaves nothing of a row but a digest of its key. Its folded events count as discarded. */

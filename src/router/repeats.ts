@@ -1,11 +1,13 @@
 import type { Delete, Upsert } from "../decode/event.js";
 import type { Stamp } from "../model/version.js";
 import { escapesCascade, repeatsCascaded } from "../ownership/cascade.js";
-import { digest, type Row, type Tie } from "../ownership/row.js";
+import type { Row } from "../ownership/row.js";
 import type { Window } from "../ownership/window.js";
-import { stringifyExact } from "../values/json.js";
+import type { Tie } from "../rows/content.js";
+import { digest, hasKey } from "../rows/keys.js";
 import { compare, isOlder, isTruncated } from "../rows/order.js";
-import { normalValues, sameValues } from "../rows/toast.js";
+import { currentValues, normalValues, sameValues } from "../rows/toast.js";
+import { stringifyExact } from "../values/json.js";
 
 // Tells a new event from one that has come before. Most differ in version from their row. The hard ones tie with it, as
 // the statements of a compressed MySQL transaction do. Say that an order is put in store A and then in store B, at one
@@ -29,13 +31,16 @@ function hasVersion({ rank, time }: Stamp): boolean {
 }
 
 function moves(row: Row, event: Upsert | Delete): boolean {
-  return event.kind === "upsert" && row.link.kind !== "unknown" && (row.isMovedTo(event.place) || changesClaims(row, event));
+  return (
+    event.kind === "upsert" && row.link.kind !== "unknown" && (row.isMovedTo(event.place) || changesClaims(row, event))
+  );
 }
 
 /** Pointing a claim back at a row that it had left would bring a tenant that row's newer values. */
 function changesClaims({ claims }: Row, { place }: Upsert): boolean {
   return place.claims.some(
-    ({ table, key }) => !claims.some(({ target }) => target.table === table && hasKey(target, key, target.scope.facts.keyComparisons)),
+    ({ table, key }) =>
+      !claims.some(({ target }) => target.table === table && hasKey(target, key, target.scope.facts.keyComparisons)),
   );
 }
 

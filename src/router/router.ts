@@ -1,22 +1,27 @@
 import { decode } from "../decode/decode.js";
 import type { Decoded } from "../decode/event.js";
-import type { Lake } from "../lake/lake.js";
-import { type Registries, type Rules, Window } from "../ownership/window.js";
+import { Changes } from "../ownership/changes.js";
+import { RowCache } from "../ownership/row-cache.js";
+import type { Rules } from "../ownership/rules.js";
+import { Visits } from "../ownership/visits.js";
+import type { Window } from "../ownership/window.js";
+import type { Registries } from "../registry/directory.js";
 import type { SourceCatalog } from "../rows/catalog.js";
-import type { Chunk, Source } from "../source/source.js";
-import { readIntents } from "../state/intents.js";
-import { readCatalog } from "../state/catalog.js";
-import { readRegistries } from "../state/registries.js";
-import { readTurn, type SourceRecord } from "../state/sources.js";
-import type { State } from "../state/sql.js";
-import { Agenda } from "./agenda.js";
-import { commitWindow, writeRawObjects } from "./commit.js";
-import { changesKey, fetchFor, likelyToVisit } from "./feed.js";
-import { Fetcher } from "../state/fetcher.js";
-import { takeMessage } from "./intake.js";
-import { scheduleIntent, scheduleRepairs } from "./schedule.js";
 import { Seen } from "../rows/seen.js";
-import { type RoutingConfig, rulesOf } from "./setup.js";
+import type { Chunk, Source } from "../source/source.js";
+import { readCatalog } from "../state/catalog.js";
+import { Fetcher } from "../state/fetcher.js";
+import { readIntents } from "../state/intents.js";
+import { readRegistries } from "../state/registries.js";
+import { rulesOf } from "../state/setup.js";
+import { readSource, readTurn, type SourceRecord } from "../state/sources.js";
+import type { State } from "../state/sql.js";
+import { commit, writeSetOf } from "../state/write-set.js";
+import { Agenda } from "./agenda.js";
+import { changesKey, fetchFor, likelyToVisit } from "./feed.js";
+import { takeMessage } from "./intake.js";
+import { BatchOutbox } from "./outbox.js";
+import { scheduleIntent, scheduleRepairs } from "./schedule.js";
 
 /** When a window closes, and how many rows a task reads at once. */
 export interface WindowLimits {
@@ -35,6 +40,7 @@ export const WINDOW_LIMITS: Omit<WindowLimits, "events" | "intervalMs"> = {
   seenBits: 2 ** 26,
 };
 
+const RETRACT_EVERY_MS = 30_000;
 const POLL_MS = 200;
 const BUSY_WINDOW = 10_000;
 
@@ -87,6 +93,7 @@ export class Router {
   #registries: Registries | undefined;
   #backlog: Backlog | undefined;
   #drained = false;
+  #toldAt = -Infinity;
   /** How many events to fetch rows for at once. */
   #stride = Number.POSITIVE_INFINITY;
 
@@ -116,7 +123,8 @@ export class Router {
     const window = await this.#open();
     const input: Input = { messages: 0, bytes: 0, inboxIds: [] };
     const scheduled = before !== `${progress.revision} ${progress.lastIntent}`;
-    if (scheduled || progress.agenda.length > 0 || this.#backlog !== undefined) {
+    const hasNews = progress.retractFrom.length > 0 && this.#mayTellLoaders(window.now);
+    if (scheduled || hasNews || progress.agenda.length > 0 || this.#backlog !== undefined) {
       await this.#fill(window, input);
       await this.#commit(window, input);
     }
@@ -218,10 +226,21 @@ export class Router {
     if (backlog.taken === events.length) this.#backlog = undefined;
   }
 
+  /**
+   * Loaders are told of retractions only once the agenda is empty, so that the removals that go with them have been made.
+   * Each telling costs a pass over the tenants' recent objects, so a stream that is always a little out of order is batched.
+   */
+  #mayTellLoaders(now: number): boolean {
+    return this.catalog.progress.agenda.length === 0 && (this.options.once || now - this.#toldAt >= RETRACT_EVERY_MS);
+  }
+
   async #commit(window: OpenWindow, { messages, inboxIds }: Input): Promise<void> {
     const { outbox } = window;
     const turn = this.#turn ?? 0;
-    const writeSet = writeSetOf(window, { inboxIds, batches: await outbox.seal(), retractions: outbox.retractions });
+    const { retractions } = outbox;
+    const tellsLoaders = this.#mayTellLoaders(window.now);
+    if (tellsLoaders && retractions.length + this.catalog.progress.retractFrom.length > 0) this.#toldAt = window.now;
+    const writeSet = writeSetOf(window, { inboxIds, batches: await outbox.seal(), retractions, tellsLoaders });
     if (!(await commit(this.options.state, writeSet, turn))) throw new TurnMoved();
     this.#turn = turn + 1;
     if (messages > 0) await this.source.committed(this.catalog.progress.cursor, inboxIds);

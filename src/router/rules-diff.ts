@@ -1,4 +1,8 @@
+import { ownershipColumnsOf } from "../config/tables.js";
+import type { RulesChange } from "../model/task.js";
+import type { Definition, Setup } from "../state/setup.js";
 import { tableFrom } from "../state/setup.js";
+import type { Encoding } from "../values/encoding.js";
 
 /** One way in which a table's rules differ from those in force. */
 export interface Difference {
@@ -26,13 +30,21 @@ export function differencesOf(before: Setup, after: Setup): Difference[] {
     if (now === undefined) return [];
     const [oldColumns, newColumns] = [ownershipColumnsOf(tableFrom(old)), ownershipColumnsOf(tableFrom(now))];
     const inBoth = oldColumns.filter((column) => newColumns.includes(column));
-    const parts: [Difference["part"], Difference["reach"], (one: Definition, other: Definition, setup: Setup) => unknown][] = [
+    const parts: [
+      Difference["part"],
+      Difference["reach"],
+      (one: Definition, other: Definition, setup: Setup) => unknown,
+    ][] = [
       ["key", "identity", ({ key }): unknown => key],
       ["columns", "identity", (one, other): unknown => readings(one, other, same(old.key, now.key) ? old.key : [])],
       ["store", "links", ({ store }): unknown => store],
       ["parent", "links", ({ parents }): unknown => parents.map(({ table, via, when }) => [table, via, when])],
       ["shared", "links", ({ shared }): unknown => shared],
-      ["claimed_by", old.isClaimed === now.isClaimed ? "claims" : "links", ({ name }, _, setup): unknown => claimsOn(name, setup)],
+      [
+        "claimed_by",
+        old.isClaimed === now.isClaimed ? "claims" : "links",
+        ({ name }, _, setup): unknown => claimsOn(name, setup),
+      ],
       ["columns", "links", (one, other): unknown => readings(one, other, inBoth)],
       ["where", "claims", ({ where }): unknown => where],
       ["ignore_case", "claims", ({ ignoreCase }): unknown => ignoreCase],
@@ -44,7 +56,9 @@ export function differencesOf(before: Setup, after: Setup): Difference[] {
 }
 
 function claimsOn(target: string, setup: Setup): string[] {
-  const entries = all(setup).flatMap(({ name, claims }) => claims.flatMap(({ table, via, when }) => (table === target ? JSON.stringify([name, via, when]) : [])));
+  const entries = all(setup).flatMap(({ name, claims }) =>
+    claims.flatMap(({ table, via, when }) => (table === target ? JSON.stringify([name, via, when]) : [])),
+  );
   return entries.sort();
 }
 
@@ -58,13 +72,20 @@ function readings(one: Definition, other: Definition, columns: readonly string[]
 }
 
 /** The tables whose images must be read again, for these differences. */
-export function tablesToReread(before: Setup, after: Setup, differences: readonly Difference[]): Pick<RulesChange, "links" | "claims"> {
-  const named = (test: (one: Difference) => boolean): string[] => [...new Set(differences.filter(test).map(({ table }) => table))];
+export function tablesToReread(
+  before: Setup,
+  after: Setup,
+  differences: readonly Difference[],
+): Pick<RulesChange, "links" | "claims"> {
+  const named = (test: (one: Difference) => boolean): string[] => [
+    ...new Set(differences.filter(test).map(({ table }) => table)),
+  ];
   const renamed = named(({ part, reach }) => reach === "identity" || part === "ignore_case");
   const known = new Map(all(before).map((one) => [one.name, one]));
   const referrers = all(after).filter(
     ({ name, claims, parents }) =>
-      !same(claims, known.get(name)?.claims ?? claims) || [...claims, ...parents].some(({ table }) => renamed.includes(table)),
+      !same(claims, known.get(name)?.claims ?? claims) ||
+      [...claims, ...parents].some(({ table }) => renamed.includes(table)),
   );
   return {
     links: named(({ reach }) => reach === "links"),

@@ -1,9 +1,16 @@
-import { mapStore } from "../ownership/resolve.js";
-import type { Intent } from "../model/task.js";
+import { EVERYONE } from "../model/link.js";
+import type { QuarantineReason } from "../model/problem.js";
+import { sameProblem } from "../model/problem.js";
+import type { Intent, Task } from "../model/task.js";
+import { changedListeners } from "../ownership/audience.js";
 import type { Window } from "../ownership/window.js";
 import type { Mapping } from "../registry/directory.js";
-import type { Cause, LastDelete } from "../rows/catalog.js";
+import { lookUp } from "../registry/look-up.js";
+import type { Cause } from "../rows/catalog.js";
+import { UNSETTLED } from "../rows/catalog.js";
+import type { Account, LastDelete } from "../rows/scope.js";
 import { startGeneration } from "../rows/timeline.js";
+import { tasksOfChange } from "./relink.js";
 
 /** Turns what a command asked for into tasks. */
 export function scheduleIntent(window: Window, intent: Intent): void {
@@ -117,7 +124,9 @@ function scheduleStore({ catalog }: Window, mapping: Mapping, resendTo?: string,
 
 function scheduleShared({ catalog }: Window, account: Account, resendTo: string, table: string | undefined): void {
   const store = catalog.findNameId(EVERYONE);
-  const scopes = catalog.scopesOf(account.name).flatMap((scope) => ((table ?? scope.table) === scope.table ? scope.id : []));
+  const scopes = catalog
+    .scopesOf(account.name)
+    .flatMap((scope) => ((table ?? scope.table) === scope.table ? scope.id : []));
   if (store !== undefined) catalog.progress.agenda.push({ kind: "store", store, resendTo, scopes, after: 0 });
 }
 

@@ -1,4 +1,22 @@
-import { tableFrom } from "../state/setup.js";
+import { UsageError } from "../base/errors.js";
+import type { Config } from "../config/config.js";
+import type { Reference } from "../config/tables.js";
+import { encodedNumbers } from "../decode/identity.js";
+import { firstHomeOf } from "../decode/table-names.js";
+import type { RulesChange } from "../model/task.js";
+import type { Scope } from "../rows/scope.js";
+import { schemasOf } from "../rows/scope.js";
+import { readCatalog, resetScopes } from "../state/catalog.js";
+import { addIntent } from "../state/intents.js";
+import { interruptRouters } from "../state/meta.js";
+import { hasOwnedRows, resetRows } from "../state/rows.js";
+import type { Definition, Setup } from "../state/setup.js";
+import type { SourceRecord } from "../state/sources.js";
+import { addSource, readSources, saveSetup } from "../state/sources.js";
+import type { Sql, State } from "../state/sql.js";
+import { keepsAccounts } from "./account-change.js";
+import type { Difference } from "./rules-diff.js";
+import { differencesOf, tablesToReread } from "./rules-diff.js";
 
 // Makes a configuration's rules the ones in force. A run does that by itself where no stored row can change its owners.
 // Any other change is the operator's to apply, and a few cannot be made at all.
@@ -8,13 +26,20 @@ export type RoutingConfig = Pick<Config, "tables" | "ignore_tables"> & {
 };
 
 /** `stays` are the tables that have left the configuration, and keep their rows. */
-function setupOf(config: RoutingConfig, source: string, before: Setup | undefined, stays: readonly Definition[]): Setup {
+function setupOf(
+  config: RoutingConfig,
+  source: string,
+  before: Setup | undefined,
+  stays: readonly Definition[],
+): Setup {
   const known = [...(before?.tables ?? []), ...(before?.former ?? [])];
   // The file no longer says who claims such a table.
   const claimsOnFormer = (name: string): Reference[] =>
     known.find((one) => one.name === name)?.claims.filter(({ table }) => stays.some((one) => one.name === table)) ?? [];
   const tables = [...config.tables].map(([name, table]): Definition => {
-    const claims = [...table.claims, ...claimsOnFormer(name)].sort((a, b) => Number(a.table > b.table) - Number(a.table < b.table));
+    const claims = [...table.claims, ...claimsOnFormer(name)].sort(
+      (a, b) => Number(a.table > b.table) - Number(a.table < b.table),
+    );
     const numbers = [...encodedNumbers({ ...table, claims })];
     return { name, ...table, claims, numbers, columns: [...table.columns] };
   });
@@ -51,17 +76,35 @@ export async function readChanges(sql: Sql, config: RoutingConfig, removes: bool
     const source = sources.find((one) => one.name === name);
     const before: Setup | undefined = source && JSON.parse(source.setup);
     const hasLeft = !config.sources.has(name);
-    const left = [...(before?.former ?? []), ...(before?.tables ?? [])].filter((one) => hasLeft || !config.tables.has(one.name));
-    const setup = before && hasLeft ? { ...before, tables: [], former: [] } : setupOf(config, name, before, removes ? [] : left);
+    const left = [...(before?.former ?? []), ...(before?.tables ?? [])].filter(
+      (one) => hasLeft || !config.tables.has(one.name),
+    );
+    const setup =
+      before && hasLeft ? { ...before, tables: [], former: [] } : setupOf(config, name, before, removes ? [] : left);
     if (JSON.stringify(setup) === source?.setup) continue;
     const removed = removes ? left.map((one) => one.name) : [];
     if (source && before) changes.push(await compare(sql, source, before, setup, removed));
-    else changes.push({ name, source, setup, toApply: [], tables: { links: [], claims: [], removed }, reset: [], otherHome: [] });
+    else
+      changes.push({
+        name,
+        source,
+        setup,
+        toApply: [],
+        tables: { links: [], claims: [], removed },
+        reset: [],
+        otherHome: [],
+      });
   }
   return changes;
 }
 
-async function compare(sql: Sql, source: SourceRecord, before: Setup, setup: Setup, removed: readonly string[]): Promise<SetupChange> {
+async function compare(
+  sql: Sql,
+  source: SourceRecord,
+  before: Setup,
+  setup: Setup,
+  removed: readonly string[],
+): Promise<SetupChange> {
   const catalog = await readCatalog(sql, source);
   const scopes = [...catalog.scopes.values()];
   const idsOf = (table: string): number[] => scopes.flatMap((scope) => (scope.table === table ? scope.id : []));
@@ -79,13 +122,21 @@ async function compare(sql: Sql, source: SourceRecord, before: Setup, setup: Set
   const isOtherAccount = JSON.stringify(before.account) !== JSON.stringify(setup.account);
   if (isOtherAccount && !(await keepsAccounts(sql, catalog, before.account, setup.account))) {
     const next = 'take a new snapshot into a new source. "tenant-cdc config plan" then shows the removal of this one';
-    await drop(scopes.map(({ id }) => id), `sources.${source.name}.account has changed from ${JSON.stringify(before.account)}`, next);
+    await drop(
+      scopes.map(({ id }) => id),
+      `sources.${source.name}.account has changed from ${JSON.stringify(before.account)}`,
+      next,
+    );
   }
   for (const scope of scopes) {
     const left = schemaLeftBy(scope, setup);
     if (left === undefined) continue;
     const hint = "(if the table itself moved, say so under the source's moved)";
-    await drop([scope.id], `tables.${scope.table}.schema has changed from ${JSON.stringify(left)} ${hint}`, startOver(scope.table));
+    await drop(
+      [scope.id],
+      `tables.${scope.table}.schema has changed from ${JSON.stringify(left)} ${hint}`,
+      startOver(scope.table),
+    );
     otherHome.push(scope.id);
   }
   const differences = differencesOf(before, setup);
@@ -102,7 +153,8 @@ async function compare(sql: Sql, source: SourceRecord, before: Setup, setup: Set
 /** Another schema's rows would be taken for versions of these, and their children would follow these stores. */
 function schemaLeftBy(scope: Scope, { tables, moved = [] }: Setup): string | undefined {
   const table = tables.find(({ name }) => name === scope.table);
-  const firstName = (schema: string): string | null => firstHomeOf({ database: null, schema }, scope.table, moved).schema;
+  const firstName = (schema: string): string | null =>
+    firstHomeOf({ database: null, schema }, scope.table, moved).schema;
   return table && scope.schemas.find((schema) => !schemasOf(table, scope).map(firstName).includes(firstName(schema)));
 }
 
@@ -140,7 +192,8 @@ export async function saveChanges(sql: Sql, changes: readonly SetupChange[], pur
     if (reset.length > 0) await resetRows(sql, reset);
     if (otherHome.length > 0) await resetScopes(sql, otherHome);
     await saveSetup(sql, source.id, JSON.stringify(setup));
-    if (Object.values(tables).some((names) => names.length > 0)) await addIntent(sql, source.id, { kind: "change_rules", ...tables, purges });
+    if (Object.values(tables).some((names) => names.length > 0))
+      await addIntent(sql, source.id, { kind: "change_rules", ...tables, purges });
     await addIntent(sql, source.id, { kind: "replay" });
   }
 }

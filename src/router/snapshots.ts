@@ -1,11 +1,14 @@
 import type { SnapshotMarker } from "../decode/position.js";
 import { mayName, type Signal } from "../decode/signal.js";
 import type { Stamp } from "../model/version.js";
+import { disproveValues } from "../ownership/grounds.js";
+import { deletedAs } from "../ownership/lives.js";
 import type { Row } from "../ownership/row.js";
 import { bury, settle } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
-import type { SourceCatalog, Scope } from "../rows/catalog.js";
+import type { SourceCatalog } from "../rows/catalog.js";
 import { compare, hasRegressed, stampRow } from "../rows/order.js";
+import type { Scope } from "../rows/scope.js";
 import { cureDrift } from "./drift.js";
 
 // A snapshot sends no deletes. But once a table's snapshot is complete, a row that it did not send, and that has had no

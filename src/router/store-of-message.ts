@@ -1,5 +1,6 @@
-import type { Decoded, Place } from "../decode/event.js";
-import { parentTableOf, type Window } from "../ownership/window.js";
+import type { Decoded } from "../decode/event.js";
+import { BY_PARENT, storeIn, UNCHANGED } from "../model/link.js";
+import type { View } from "../ownership/window.js";
 import { isAtHome } from "./homes.js";
 
 /**

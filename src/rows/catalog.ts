@@ -1,12 +1,10 @@
 import { FatalError } from "../base/errors.js";
-import type { Reason } from "../decode/event.js";
-import type { Home } from "../decode/table-names.js";
-import type { ClockOverlap, Generation, Stamp, Version } from "../model/version.js";
+import type { Problem, Reason } from "../model/problem.js";
 import type { Task } from "../model/task.js";
-import type { Seen } from "./seen.js";
 import { plainValue } from "../values/key-value.js";
-import type { Shape } from "../values/shape.js";
-import { type Drift, noFacts, type TableFacts } from "./table-facts.js";
+import type { Account, Scope } from "./scope.js";
+import type { Seen } from "./seen.js";
+import { noFacts, type TableFacts } from "./table-facts.js";
 
 export const OUTCOMES = ["routed", "duplicate", "superseded", "ignored", "parked", "quarantined", "discarded"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
@@ -69,7 +67,7 @@ export interface Progress {
   clockLead: number;
   /** The id of the last retraction, or 0. */
   lastRetraction: number;
-  /** The tenants with retractions that no loader has been told of. It is told once the agenda is empty. */
+  /** The tenants with retractions that no loader has been told of. */
   retractFrom: string[];
 }
 

@@ -1,3 +1,7 @@
+import type { Place } from "../model/link.js";
+import type { Stamp } from "../model/version.js";
+import type { Scope } from "./scope.js";
+
 // What one row holds. Nothing in this folder knows who owns a row, or does any I/O.
 //
 // Terms
@@ -230,7 +234,17 @@ export function hold(row: RowContent, { image, shape }: Values, position: string
   const settled = content.state === "held" ? content.before : content;
   const before = settled.state === "live" || settled.state === "set_aside" ? settled : DELETED;
   const { parked = 0, quarantined = 0, moved = false } = earlier ?? {};
-  const held: Held = { state: "held", image, shape, before, position, moved: moved || moves, parked, quarantined, lastTry: "" };
+  const held: Held = {
+    state: "held",
+    image,
+    shape,
+    before,
+    position,
+    moved: moved || moves,
+    parked,
+    quarantined,
+    lastTry: "",
+  };
   row.content = held;
   return held;
 }

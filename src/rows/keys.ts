@@ -1,4 +1,8 @@
 import { createHash } from "node:crypto";
+import type { Comparison } from "../values/key-value.js";
+import { loosestSpelling, sameKey } from "../values/key-value.js";
+import type { RowContent } from "./content.js";
+import type { Scope } from "./scope.js";
 
 /** Keeps apart the equal keys of different tables and accounts. Part of the stored format. */
 export function hashIn(scope: Pick<Scope, "id">, keyHash: number): number {

@@ -1,4 +1,7 @@
-import { compare, isOlder } from "./order.js";
+import type { Stamp } from "../model/version.js";
+import { hasText } from "../values/key-value.js";
+import type { RowContent } from "./content.js";
+import { compare, isOlder, stampOf } from "./order.js";
 
 // A key can name one row, and later another. These tell which of the two a child or a claim means.
 
@@ -49,6 +52,7 @@ export function endOfLife(
   const ended = (content.state === "deleted" && content.at) || stampOf(row);
   if (!isOlder(ended, stamp, scope)) return undefined;
   const deletedIn = content.state === "deleted" ? content.transaction : undefined;
-  const isOneTransaction = deletedIn === undefined ? stamp.rank !== null && stamp.rank === ended.rank : deletedIn === transaction();
+  const isOneTransaction =
+    deletedIn === undefined ? stamp.rank !== null && stamp.rank === ended.rank : deletedIn === transaction();
   return isOneTransaction ? undefined : ended;
 }

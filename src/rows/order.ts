@@ -1,6 +1,8 @@
 import type { Stamp } from "../model/version.js";
 import { compareGenerations, compareVersions, type Version } from "../model/version.js";
-import type { Scope } from "./catalog.js";
+import type { SourceCatalog } from "./catalog.js";
+import type { RowContent } from "./content.js";
+import type { Scope } from "./scope.js";
 import { breaksTimeline } from "./timeline.js";
 
 export function compare(a: Version, b: Version, scope: Scope): number {
@@ -49,7 +51,8 @@ export function stampRow(row: RowContent, stamp: Stamp): void {
   row.time = positioned ? time : kept.time;
   if (time !== null && (row.latest === null || time > row.latest)) row.latest = time;
   row.arrival = arrival;
-  if (row.past !== null) row.remember({ valuesLost: undefined, beforeCascade: undefined, tie: undefined, sent: undefined });
+  if (row.past !== null)
+    row.remember({ valuesLost: undefined, beforeCascade: undefined, tie: undefined, sent: undefined });
   if (row.doubts === null) return;
   const ifNewer = <T extends Stamp>(doubt: T | undefined): T | undefined =>
     doubt && isOlder(stamp, doubt, row.scope) ? doubt : undefined;

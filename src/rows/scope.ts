@@ -1,3 +1,8 @@
+import type { Home } from "../decode/table-names.js";
+import type { ClockOverlap, Generation, Stamp, Version } from "../model/version.js";
+import type { Shape } from "../values/shape.js";
+import type { Drift, TableFacts } from "./table-facts.js";
+
 export interface Account {
   readonly id: number;
   readonly name: string;
@@ -71,4 +76,3 @@ export function schemasOf(
 ): readonly string[] {
   return table?.schema ?? (account.schema === null ? [] : [account.schema]);
 }
-

@@ -1,5 +1,6 @@
 import { compareGenerations, compareVersions, lowestRankOf, shareLog, type Version } from "../model/version.js";
-import type { Account, SourceCatalog, Scope } from "./catalog.js";
+import type { SourceCatalog } from "./catalog.js";
+import type { Account, Scope } from "./scope.js";
 
 // A table's timeline says how late it was when its log had reached each position. It is a short list of points in
 // order of position, and one rule holds: every event that was applied has a commit time no later than that of the first

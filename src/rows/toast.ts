@@ -1,4 +1,9 @@
+import type { Stamp } from "../model/version.js";
 import { isObject, type JsonObject, member, parseExact, stringifyExact } from "../values/json.js";
+import { isPlaceholder } from "../values/placeholder.js";
+import type { Shape } from "../values/shape.js";
+import type { RowContent } from "./content.js";
+import { isOlder } from "./order.js";
 
 /** The values that the row's next event may leave out as unchanged. */
 export function knownValues({ content }: RowContent): string | null {

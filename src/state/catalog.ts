@@ -1,13 +1,25 @@
-import { type Cause, copyOutOfChunk, SourceCatalog, type Name, type Scope } from "../rows/catalog.js";
+import { type Cause, copyOutOfChunk, type Name, SourceCatalog } from "../rows/catalog.js";
+import type { Listener, Scope } from "../rows/scope.js";
 import { type Drift, noFacts } from "../rows/table-facts.js";
 import { thinTimeline } from "../rows/timeline.js";
 import { idRange, type SourceRecord } from "./sources.js";
+import type { Parameter, Write } from "./sql.js";
 import { type BulkTable, replacing, type Sql, type Value } from "./sql.js";
 
 const NAMES: BulkTable = { name: "names", columns: ["id", "text"] };
 const ACCOUNTS: BulkTable = {
   name: "accounts",
-  columns: ["id", "name", "pinned_schema", "sample", "snapshot_floor", "generations", "clock_overlap", "newest", "audience"],
+  columns: [
+    "id",
+    "name",
+    "pinned_schema",
+    "sample",
+    "snapshot_floor",
+    "generations",
+    "clock_overlap",
+    "newest",
+    "audience",
+  ],
 };
 const NEWEST: BulkTable = { name: "accounts", columns: ["id", "name", "generations", "newest"] };
 const SCOPES: BulkTable = {
@@ -22,7 +34,10 @@ const CAUSES: BulkTable = {
 const CAUSE_COLUMNS = 'id, reason, account, store, table_name as "table", problem, events, since';
 
 async function selectCauses(sql: Sql, rest: string, parameters: readonly Parameter[]): Promise<Cause[]> {
-  const records = await sql.all<Omit<Cause, "problem"> & { problem: string }>(`select ${CAUSE_COLUMNS} from causes ${rest}`, parameters);
+  const records = await sql.all<Omit<Cause, "problem"> & { problem: string }>(
+    `select ${CAUSE_COLUMNS} from causes ${rest}`,
+    parameters,
+  );
   return records.map((record) => ({ ...record, problem: JSON.parse(record.problem) }));
 }
 
@@ -35,7 +50,8 @@ export async function readCatalog(sql: Sql, source: SourceRecord): Promise<Sourc
 
   // Each is read before what it refers to, so that a running router cannot get in between.
   const scopes = await read<[number, number, string, ...(string | null)[]]>(SCOPES);
-  const accounts = await read<[number, string, string, string | null, string | null, string, string, string, string]>(ACCOUNTS);
+  const accounts =
+    await read<[number, string, string, string | null, string | null, string, string, string, string]>(ACCOUNTS);
   for (const [id, name, pinned, sample, snapshotFloor, generations, overlap, newest, audience] of accounts) {
     const listeners: [string, Listener][] | null = JSON.parse(audience);
     catalog.accounts.set(name, {
@@ -110,7 +126,16 @@ export function catalogWrites({ changed }: SourceCatalog): Write[] {
       timelineOf(s),
     ]),
     save(TIMELINES, changed.timelines, (s) => [s.id, s.account.id, s.table, timelineOf(s)]),
-    save(CAUSES, changed.causes, (c) => [c.id, c.reason, c.account, c.store, c.table, json(c.problem), c.events, c.since]),
+    save(CAUSES, changed.causes, (c) => [
+      c.id,
+      c.reason,
+      c.account,
+      c.store,
+      c.table,
+      json(c.problem),
+      c.events,
+      c.since,
+    ]),
   ];
 }
 
@@ -137,7 +162,5 @@ export async function readDrift(sql: Sql): Promise<ScopeDrift[]> {
 
 /** The causes that hold events now, those that hold most first. */
 export function readCauses(sql: Sql, limit: number = Number.MAX_SAFE_INTEGER): Promise<Cause[]> {
-  return selectCauses(sql, "where events > 0 order by events desc, id limit ?", [
-    limit,
-  ]);
+  return selectCauses(sql, "where events > 0 order by events desc, id limit ?", [limit]);
 }

@@ -9,8 +9,13 @@ export type Chore =
   | { readonly kind: "purge"; readonly source: string; readonly account: string; readonly store: string }
   /** Moves the lake objects from the company `from`, under which the batches up to `through` were written. */
   | { readonly kind: "relocation"; readonly from: string; readonly through: number }
-  /** Carries out a source's retractions, up to the id `through`. Those up to `reconfirmed` have had their first half. */
-  | { readonly kind: "retraction"; readonly source: string; readonly through: number; readonly reconfirmed?: number }
+  /** Carries out a source's retractions, up to the id `through`. `found` is set once it has found void lines for some of them. */
+  | {
+      readonly kind: "retraction";
+      readonly source: string;
+      readonly through: number;
+      readonly found?: { readonly after: number; readonly through: number; readonly lines: number };
+    }
   /** One with no receipt only sweeps up after a load that an erasure overtook. */
   | { readonly kind: "erase"; readonly receipt?: { readonly actor: string; readonly plan: object } };
 
@@ -52,6 +57,11 @@ export async function readChores(sql: Sql, tenantId?: string): Promise<ChoreReco
     after_sequence,
     waits_for_routers: intents > 0,
   }));
+}
+
+/** False if the chore has been finished or dropped meanwhile. */
+export async function reviseChore(sql: Sql, id: number, chore: Chore): Promise<boolean> {
+  return (await sql.run("update chores set chore = ? where id = ?", [JSON.stringify(chore), id])) === 1;
 }
 
 export async function postponeChore(sql: Sql, id: number, afterSequence: number): Promise<void> {

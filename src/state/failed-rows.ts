@@ -1,5 +1,5 @@
 import type { RowName } from "../model/change.js";
-import { digest } from "../ownership/row.js";
+import { digest } from "../rows/keys.js";
 import type { FailedRow } from "../warehouse/warehouse.js";
 import type { BulkTable, Sql } from "./sql.js";
 

@@ -1,5 +1,13 @@
-import { childrenOf } from "./rows.js";
-import { toRow } from "./row-record.js";
+import type { Row } from "../ownership/row.js";
+import type { RowCache } from "../ownership/row-cache.js";
+import type { Visits } from "../ownership/visits.js";
+import { hashIn } from "../rows/keys.js";
+import type { Scope } from "../rows/scope.js";
+import { hashKey } from "../values/key-value.js";
+import type { RowRecord, StoredOwner } from "./row-record.js";
+import { addOwner, toRow } from "./row-record.js";
+import { childrenOf, readLargeImages, readOwners, rowsByHash, rowsById } from "./rows.js";
+import type { Sql } from "./sql.js";
 
 const MAX_FETCH_BYTES = 32 * 1024 * 1024;
 /** Roughly what a copy and its tally take in memory. */

@@ -1,8 +1,20 @@
+import type { ParentRule } from "../config/tables.js";
 import { homeOf } from "../decode/table-names.js";
+import { BY_PARENT, NO_LINK } from "../model/link.js";
+import type { Problem } from "../model/problem.js";
+import type { Visit } from "../model/task.js";
+import type { Stamp } from "../model/version.js";
 import { compareVersions, type Generation, type Version } from "../model/version.js";
-import { hashIn } from "../ownership/row.js";
+import type { Progress } from "../rows/catalog.js";
+import type { Doubts } from "../rows/content.js";
+import { hashIn, isErasedKey } from "../rows/keys.js";
+import type { LastDelete } from "../rows/scope.js";
 import type { TableFacts } from "../rows/table-facts.js";
-import { hashKey, loosestSpelling } from "../values/key-value.js";
+import { hashKey } from "../values/key-value.js";
+import type { Extra, Newest } from "./row-record.js";
+import { LINKS, NO_EVENT } from "./row-record.js";
+import type { Definition, Setup } from "./setup.js";
+import { sourceIdOf } from "./sources.js";
 import { one, replacing, type Sql, type Value } from "./sql.js";
 
 const PAGE_SIZE = 20_000;
@@ -49,21 +61,39 @@ export async function convertFormat1(sql: Sql): Promise<void> {
 }
 
 async function convertSources(sql: Sql): Promise<void> {
-  const causes = await sql.tuples<[number]>("select id from causes where events > 0 and reason <> 'unsettled' order by id");
-  for (const [id, progressText, setupText] of await sql.tuples<[number, string, string]>("select id, progress, setup from sources")) {
+  const causes = await sql.tuples<[number]>(
+    "select id from causes where events > 0 and reason <> 'unsettled' order by id",
+  );
+  for (const [id, progressText, setupText] of await sql.tuples<[number, string, string]>(
+    "select id, progress, setup from sources",
+  )) {
     const old = JSON.parse(progressText);
     const agenda = old.agenda.map(({ effect, ...task }: { effect?: Visit }) => ({ ...task, visit: effect }));
     // Trying each held row again gives it a cause with a code, in place of the words.
     for (const [cause] of causes) if (sourceIdOf(cause) === id) agenda.push({ kind: "cause", cause, after: 0 });
     // One counter numbered both records and messages.
-    const progress: Progress = { ...old, agenda, nextArrival: old.nextId, clockLead: 0, lastRetraction: 0, retractFrom: [] };
+    const progress: Progress = {
+      ...old,
+      agenda,
+      nextArrival: old.nextId,
+      clockLead: 0,
+      lastRetraction: 0,
+      retractFrom: [],
+    };
     const { tables, former, ...rest } = JSON.parse(setupText);
     const setup: Setup = { ...rest, tables: tables.map(convertDefinition), former: former.map(convertDefinition) };
-    await sql.run("update sources set progress = ?, setup = ? where id = ?", [JSON.stringify(progress), JSON.stringify(setup), id]);
+    await sql.run("update sources set progress = ?, setup = ? where id = ?", [
+      JSON.stringify(progress),
+      JSON.stringify(setup),
+      id,
+    ]);
   }
 }
 
-function convertDefinition({ parent, ...rest }: Pick<Definition, "name" | "key" | "numbers"> & { parent?: ParentRule }): Definition {
+function convertDefinition({
+  parent,
+  ...rest
+}: Pick<Definition, "name" | "key" | "numbers"> & { parent?: ParentRule }): Definition {
   return { ...rest, ignoreCase: false, parents: parent ? [parent] : [], isClaimed: false, claims: [], columns: [] };
 }
 
@@ -73,7 +103,9 @@ function problemFrom(reason: string, words: string): Problem {
 }
 
 async function convertCauses(sql: Sql): Promise<void> {
-  for (const [id, reason, words] of await sql.tuples<[number, string, string]>("select id, reason, problem from causes")) {
+  for (const [id, reason, words] of await sql.tuples<[number, string, string]>(
+    "select id, reason, problem from causes",
+  )) {
     await sql.run("update causes set problem = ? where id = ?", [JSON.stringify(problemFrom(reason, words)), id]);
   }
 }
@@ -100,7 +132,9 @@ async function convertHeld(sql: Sql): Promise<void> {
 
 /** A delete that may be half of a key change names its row by hash. */
 async function convertLastDeletes(sql: Sql): Promise<void> {
-  for (const [id, text] of await sql.tuples<[number, string]>("select id, last_deletes from scopes where last_deletes <> '[]'")) {
+  for (const [id, text] of await sql.tuples<[number, string]>(
+    "select id, last_deletes from scopes where last_deletes <> '[]'",
+  )) {
     const converted: LastDelete[] = [];
     for (const last of JSON.parse(text) as LastDelete[]) {
       const row = await one<{ key_hash: number }>(sql, "select key_hash from source_rows where id = ?", [last.rowId]);
@@ -179,20 +213,34 @@ async function convertRows(sql: Sql, surveys: ReadonlyMap<number, Survey>): Prom
     const page: OldRow[] = await sql.tuples(text, [after, PAGE_SIZE]);
     const converted = page.map(([id, scopeId, oldHash, parentId, key, oldNewest, oldExtra, live, causeId]): Value[] => {
       const [rankText, ...numbers] = oldNewest.split(" ");
-      const [time = null, latest = null, arrival = null, ownStore, shape] = numbers.map((one) => (one === "" ? null : Number(one)));
+      const [time = null, latest = null, arrival = null, ownStore, shape] = numbers.map((one) =>
+        one === "" ? null : Number(one),
+      );
       const rank = rankText || null;
       // A held row's image is older than its version.
       if (rank !== null || time !== null) {
-        surveys.get(scopeId)?.add({ rank, time: time === null ? null : (latest ?? time) }, live === 1 && causeId === null ? id : undefined);
+        surveys
+          .get(scopeId)
+          ?.add(
+            { rank, time: time === null ? null : (latest ?? time) },
+            live === 1 && causeId === null ? id : undefined,
+          );
       }
       const link = ownStore || -LINKS.indexOf(parentId === null ? NO_LINK : BY_PARENT);
       const newest: Newest = [rank, time, arrival ?? 0, link, shape ?? 0];
       if (latest !== null) newest.push(latest);
       const hash = isErasedKey(key) ? oldHash : hashIn({ id: scopeId }, hashKey(key));
-      const extra = oldExtra === null && (arrival === null || !isErasedKey(key)) ? null : convertExtra(oldExtra ?? "", live === 1, key);
+      const extra =
+        oldExtra === null && (arrival === null || !isErasedKey(key))
+          ? null
+          : convertExtra(oldExtra ?? "", live === 1, key);
       return [id, scopeId, hash, arrival === null ? NO_EVENT : JSON.stringify(newest), extra];
     });
-    await sql.insert({ name: "source_rows", columns: ["id", "scope_id", ...changed] }, converted, replacing("id", changed));
+    await sql.insert(
+      { name: "source_rows", columns: ["id", "scope_id", ...changed] },
+      converted,
+      replacing("id", changed),
+    );
     after = page.at(-1)?.[0];
   }
 }
@@ -214,7 +262,10 @@ function convertExtra(old: string, isLive: boolean, key: string): string {
   else if (discarded || isErasedKey(key)) content = { state: "set_aside" };
   const extra: Extra = {
     content,
-    held: shape === undefined ? undefined : [Number(shape), position, Number(parked), Number(quarantined), "", moved === "1"],
+    held:
+      shape === undefined
+        ? undefined
+        : [Number(shape), position, Number(parked), Number(quarantined), "", moved === "1"],
     doubts: Object.keys(doubts).length > 0 ? doubts : undefined,
     past: (deleted ?? valuesLost) && { deleted, valuesLost },
   };

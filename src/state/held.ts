@@ -1,10 +1,12 @@
-import type { Reason } from "../decode/event.js";
+import { groupBy } from "../base/group-by.js";
 import type { Message } from "../model/message.js";
+import type { Problem, Reason } from "../model/problem.js";
+import type { Changes } from "../ownership/changes.js";
 import { type HeldEvent, outcomeOf, type Why } from "../ownership/held-event.js";
-import type { Window } from "../ownership/window.js";
 import { idsWithin } from "./inbox.js";
 import { idRange } from "./sources.js";
-import { type BulkTable, one, type Parameter, type Sql, type Value } from "./sql.js";
+import type { Write } from "./sql.js";
+import { type BulkTable, forAny, one, type Parameter, type Sql, type Value } from "./sql.js";
 
 const WHY = ["parked", "reason", "store", "why"];
 const HELD: BulkTable = {
@@ -80,14 +82,20 @@ function toEvent(record: HeldRecord): HeldEvent {
 
 export function heldWrites({ removedHeld, releasedRows, rows, newUnfolded }: Changes): Write[] {
   const folded = "row_id in (?*) and cause_id is null";
-  const retried = rows.flatMap(({ id, newWhy, hasStoredHeld }) => (newWhy && hasStoredHeld ? { id, values: whyValues(newWhy) } : []));
+  const retried = rows.flatMap(({ id, newWhy, hasStoredHeld }) =>
+    newWhy && hasStoredHeld ? { id, values: whyValues(newWhy) } : [],
+  );
   const assignments = WHY.map((column) => `${column} = ?`).join(", ");
   const added = [...newUnfolded, ...rows.flatMap((row) => row.newHeld ?? [])].sort((a, b) => a.id - b.id);
   return [
     ...forAny("delete from held_events where id in (?*)", removedHeld),
     ...forAny(`delete from held_events where ${folded}`, releasedRows),
     ...[...groupBy(retried, ({ values }) => values.join()).values()].flatMap((some) =>
-      forAny(`update held_events set ${assignments} where ${folded}`, ...(some[0]?.values ?? []), some.map(({ id }) => id)),
+      forAny(
+        `update held_events set ${assignments} where ${folded}`,
+        ...(some[0]?.values ?? []),
+        some.map(({ id }) => id),
+      ),
     ),
     { table: HELD, rows: added.map(toValues) },
   ];

@@ -13,6 +13,7 @@ interface Migration {
  * The columns of source_rows that change have no constraints, as SQLite would keep an undo copy of each page for those.
  * PostgreSQL alone runs what follows POSTGRES. Its planner's statistics would keep samples of values past an erasure.
  * Times are milliseconds since 1970. ID is a key that we choose, and SERIAL one that the database chooses.
+ * BY_KEY has SQLite keep a table in the order of its key.
  */
 const MIGRATIONS: readonly Migration[] = [
   {
@@ -137,12 +138,19 @@ const MIGRATIONS: readonly Migration[] = [
 
 const DIALECTS = {
   // SQLite's indexes end in the row id by themselves.
-  sqlite: { ID: "integer primary key", SERIAL: "integer primary key autoincrement", THEN_ID: "", BYTES: "blob" },
+  sqlite: {
+    ID: "integer primary key",
+    SERIAL: "integer primary key autoincrement",
+    THEN_ID: "",
+    BYTES: "blob",
+    BY_KEY: "without rowid",
+  },
   postgres: {
     ID: "bigint primary key",
     SERIAL: "bigint generated always as identity primary key",
     THEN_ID: ", id",
     BYTES: "bytea",
+    BY_KEY: "",
   },
 } as const;
 
@@ -165,7 +173,7 @@ export async function migrate(state: State): Promise<void> {
         await sql.run(
           statement
             .replace("POSTGRES", "")
-            .replace(/\b(ID|SERIAL|THEN_ID|BYTES)\b/g, (word) => words[word as keyof typeof words]),
+            .replace(/\b(ID|SERIAL|THEN_ID|BYTES|BY_KEY)\b/g, (word) => words[word as keyof typeof words]),
         );
       }
       if (format > 0) await convert?.(sql);

@@ -167,7 +167,9 @@ export function openPostgres(url: string): State {
     insert: (table, rows, onConflict) => transaction((inner) => inner.insert(table, rows, onConflict)),
     transaction,
     compact: async () =>
-      void (await using((sql) => sql.run("vacuum source_rows, held_events, failed_rows, scopes, batch_bodies"))),
+      void (await using((sql) =>
+        sql.run("vacuum source_rows, held_events, failed_rows, scopes, batch_bodies, row_owners, retractions"),
+      )),
     async close(): Promise<void> {
       // The pool would wait for a call that its caller has given up on.
       setTimeout(() => clients.forEach(cut), CLOSE_MS).unref();

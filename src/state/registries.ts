@@ -1,5 +1,5 @@
 import { MappedTenant } from "../model/mapped-tenant.js";
-import type { Registries } from "../ownership/window.js";
+import type { Registries } from "../registry/directory.js";
 import { Directory, type Mapping, type Registration, storeNameOf } from "../registry/directory.js";
 import type { Registered } from "../registry/rules.js";
 import { readAudit } from "./audit.js";

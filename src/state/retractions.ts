@@ -1,12 +1,22 @@
+import type { Retraction } from "../model/delivery.js";
+import type { SourceCatalog } from "../rows/catalog.js";
+import type { Chore } from "./chores.js";
+import { idRange, sourceIdOf } from "./sources.js";
+import type { BulkTable, Sql, Write } from "./sql.js";
+
 const RETRACTIONS: BulkTable = { name: "retractions", columns: ["tenant_id", "id", "retraction"] };
 const CHORES: BulkTable = { name: "chores", columns: ["tenant_id", "chore", "after_sequence"] };
 
-/** A loader is told only once the agenda is empty. By then the removals that go with the retractions have all been made. */
-export function retractionWrites({ progress, source }: SourceCatalog, added: readonly (readonly [string, Retraction])[]): Write[] {
+/** With `tells`, each tenant that has retractions gets a chore for them. */
+export function retractionWrites(
+  { progress, source }: SourceCatalog,
+  added: readonly (readonly [string, Retraction])[],
+  tells: boolean,
+): Write[] {
   if (added.length === 0 && progress.retractFrom.length === 0) return [];
   const tenants = [...new Set([...progress.retractFrom, ...added.map(([tenant]) => tenant)])];
-  const told = progress.agenda.length === 0 ? tenants : [];
-  progress.retractFrom = progress.agenda.length === 0 ? [] : tenants;
+  const told = tells ? tenants : [];
+  progress.retractFrom = tells ? [] : tenants;
   const chore: Chore = { kind: "retraction", source, through: progress.lastRetraction };
   return [
     { table: RETRACTIONS, rows: added.map(([tenant, one]) => [tenant, one.id, JSON.stringify(one)]) },
@@ -14,14 +24,31 @@ export function retractionWrites({ progress, source }: SourceCatalog, added: rea
   ];
 }
 
-/** A tenant's oldest retractions of one source, up to the id `through`. */
-export async function readRetractions(sql: Sql, tenantId: string, through: number, limit: number): Promise<Retraction[]> {
-  const [after] = idRange(sourceIdOf(through));
-  const text = "select retraction from retractions where tenant_id = ? and id > ? and id <= ? order by id limit ?";
-  return (await sql.tuples<[string]>(text, [tenantId, after, through, limit])).map(([one]) => JSON.parse(one));
+/** Of one source's retractions, those with an id above `after`, up to `through`. */
+interface IdRange {
+  readonly after: number;
+  readonly through: number;
 }
 
-export async function finishRetractions(sql: Sql, tenantId: string, through: number): Promise<void> {
-  const [after] = idRange(sourceIdOf(through));
-  await sql.run("delete from retractions where tenant_id = ? and id > ? and id <= ?", [tenantId, after, through]);
+function bounds({ after, through }: IdRange): number[] {
+  return [Math.max(after, idRange(sourceIdOf(through))[0]), through];
+}
+
+/** Oldest first. */
+export async function readRetractions(
+  sql: Sql,
+  tenantId: string,
+  range: IdRange,
+  limit: number,
+): Promise<Retraction[]> {
+  const text = "select retraction from retractions where tenant_id = ? and id > ? and id <= ? order by id limit ?";
+  return (await sql.tuples<[string]>(text, [tenantId, ...bounds(range), limit])).map(([one]) => JSON.parse(one));
+}
+
+export async function finishRetractions(sql: Sql, tenantId: string, range: IdRange): Promise<void> {
+  await sql.run("delete from retractions where tenant_id = ? and id > ? and id <= ?", [tenantId, ...bounds(range)]);
+}
+
+export async function countRetracted(sql: Sql, tenantId: string, lines: number): Promise<void> {
+  await sql.run("update tenant_loads set retracted = retracted + ? where tenant_id = ?", [lines, tenantId]);
 }

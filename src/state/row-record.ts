@@ -1,10 +1,29 @@
+import type { Link } from "../model/link.js";
+import { BY_PARENT, CLAIMED, NO_LINK, SHARED } from "../model/link.js";
+import type { Stamp, Version } from "../model/version.js";
+import { Copies } from "../ownership/copies.js";
+import type { Exposure, Move, Standing } from "../ownership/row.js";
+import { Row } from "../ownership/row.js";
+import type { SourceCatalog } from "../rows/catalog.js";
+import type { Content, Doubts, Held, Past } from "../rows/content.js";
 import { DELETED } from "../rows/content.js";
+import type { Scope } from "../rows/scope.js";
+import type { Value } from "./sql.js";
 
 // How a row is stored. What a query filters on has a column. The rest is JSON: `newest` for what every row has, and `extra`
 // for what few have, so that the common row is short. Stores, tenants and shapes go by their number in `names`.
 
 export const FIXED: readonly string[] = ["id", "scope_id", "key_hash"];
-export const CHANGING: readonly string[] = ["parent_id", "store_id", "tenant_id", "cause_id", "live", "row_key", "newest", "extra"];
+export const CHANGING: readonly string[] = [
+  "parent_id",
+  "store_id",
+  "tenant_id",
+  "cause_id",
+  "live",
+  "row_key",
+  "newest",
+  "extra",
+];
 export const IMAGES: readonly string[] = ["image", "held_image"];
 
 export type StoredRow = [
@@ -51,7 +70,14 @@ type StoredContent =
 export interface Extra {
   /** Of a held row, the state before. */
   readonly content?: StoredContent;
-  readonly held?: readonly [shape: number, position: string, parked: number, quarantined: number, lastTry: string, moved: boolean];
+  readonly held?: readonly [
+    shape: number,
+    position: string,
+    parked: number,
+    quarantined: number,
+    lastTry: string,
+    moved: boolean,
+  ];
   readonly doubts?: Doubts;
   readonly past?: Past;
   readonly filtered?: true;
@@ -84,7 +110,17 @@ export interface RowRecord {
 
 export function toRecord(stored: StoredRow): RowRecord {
   const [id, scopeId, , parentId, storeId, , , , , , extra, image, heldImage, size] = stored;
-  return { id, scopeId, parentId, storeId: storeId ?? 0, extra: extra === null ? undefined : JSON.parse(extra), image, heldImage, size, stored };
+  return {
+    id,
+    scopeId,
+    parentId,
+    storeId: storeId ?? 0,
+    extra: extra === null ? undefined : JSON.parse(extra),
+    image,
+    heldImage,
+    size,
+    stored,
+  };
 }
 
 /** Everything but the parent, the claims and the owners, which are other records. */
@@ -163,8 +199,13 @@ export function toValues(row: Row, catalog: SourceCatalog): Value[] {
 }
 
 /** Written by hand, as this is done for every row. A rank has no character that JSON would escape. */
-function newestOf({ id, rank, time, latest, arrival, ordinal, link }: Row, catalog: SourceCatalog, shape: string | null): string {
-  const number = link.kind === "store" ? catalog.nameId(link.store) : -LINKS.findIndex(({ kind }) => kind === link.kind);
+function newestOf(
+  { id, rank, time, latest, arrival, ordinal, link }: Row,
+  catalog: SourceCatalog,
+  shape: string | null,
+): string {
+  const number =
+    link.kind === "store" ? catalog.nameId(link.store) : -LINKS.findIndex(({ kind }) => kind === link.kind);
   const rare = latest === time && ordinal === 0 ? "" : `,${latest},${ordinal}`;
   return `[${rank === null ? null : `"${rank}"`},${time},${arrival - id},${number},${catalog.nameId(shape)}${rare}]`;
 }
@@ -177,7 +218,9 @@ function extraOf(row: Row, content: Held["before"], catalog: SourceCatalog): str
   if (isPlain && !filtered && claims.length === 0) return null;
   const extra: Extra = {
     content: stored,
-    held: held ? [catalog.nameId(held.shape), held.position, held.parked, held.quarantined, held.lastTry, held.moved] : undefined,
+    held: held
+      ? [catalog.nameId(held.shape), held.position, held.parked, held.quarantined, held.lastTry, held.moved]
+      : undefined,
     doubts: doubts ?? undefined,
     past: past ?? undefined,
     filtered: filtered || undefined,

@@ -1,4 +1,7 @@
-import { NO_EVENT, toRecord } from "./row-record.js";
+import type { SourceCatalog } from "../rows/catalog.js";
+import type { RowRecord, StoredOwner, StoredRow } from "./row-record.js";
+import { CHANGING, FIXED, IMAGES, NO_EVENT, ONLY_OWNERS, toRecord } from "./row-record.js";
+import type { Parameter, Sql } from "./sql.js";
 
 // The queries on source_rows. `row-record.ts` has what a record holds.
 
@@ -43,18 +46,18 @@ export function childrenAfter(sql: Sql, parent: number, after: number, limit: nu
   return select(sql, "parent_id = ? and id > ? order by id limit ?", [parent, after, limit]);
 }
 
-function rowsOfStore(
+function rowsOfStore(sql: Sql, scope: number, store: number, after: number, limit: number): Promise<RowRecord[]> {
+  return select(sql, "scope_id = ? and store_id = ? and id > ? order by id limit ?", [scope, store, after, limit]);
+}
+
+/** The rows of one table that a store owns, solely or jointly, in order of id. */
+export function rowsOwnedBy(
   sql: Sql,
   scope: number,
   store: number,
   after: number,
   limit: number,
 ): Promise<RowRecord[]> {
-  return select(sql, "scope_id = ? and store_id = ? and id > ? order by id limit ?", [scope, store, after, limit]);
-}
-
-/** The rows of one table that a store owns, solely or jointly, in order of id. */
-export function rowsOwnedBy(sql: Sql, scope: number, store: number, after: number, limit: number): Promise<RowRecord[]> {
   const page = (table: string, id: string): string =>
     `select id from (select ${id} as id from ${table} where scope_id = ? and store_id = ? and ${id} > ? order by ${id} limit ?) as page`;
   const bounds = [scope, store, after, limit];
@@ -88,23 +91,34 @@ export async function readLargeImages(sql: Sql, records: readonly RowRecord[]): 
   const large = new Map(records.filter((record) => record.size > INLINE_BYTES).map((one) => [one.id, one]));
   if (large.size === 0) return;
   const text = "select id, image, held_image from source_rows where id in (?*)";
-  for (const [id, image, heldImage] of await sql.tuples<[number, string | null, string | null]>(text, [[...large.keys()]])) {
+  for (const [id, image, heldImage] of await sql.tuples<[number, string | null, string | null]>(text, [
+    [...large.keys()],
+  ])) {
     Object.assign(large.get(id) ?? {}, { image, heldImage });
   }
 }
 
 export function readOwners(sql: Sql, rowIds: readonly number[], limit: number): Promise<StoredOwner[]> {
-  return sql.tuples("select row_id, store_id, copy, tally from row_owners where row_id in (?*) limit ?", [rowIds, limit]);
+  return sql.tuples("select row_id, store_id, copy, tally from row_owners where row_id in (?*) limit ?", [
+    rowIds,
+    limit,
+  ]);
 }
 
 /** Whether any row of these scopes has had an owner, or is kept for one. */
 export async function hasOwnedRows(sql: Sql, scopes: readonly number[]): Promise<boolean> {
-  const text = "select 1 from source_rows where scope_id in (?*) and store_id >= 0 and (tenant_id > 0 or live = 1) limit 1";
+  const text =
+    "select 1 from source_rows where scope_id in (?*) and store_id >= 0 and (tenant_id > 0 or live = 1) limit 1";
   return (await sql.all(text, [scopes])).length > 0;
 }
 
 /** The tenants that hold a store's rows, live or deleted. */
-export async function tenantsOfStore(sql: Sql, catalog: SourceCatalog, account: string, store: string): Promise<string[]> {
+export async function tenantsOfStore(
+  sql: Sql,
+  catalog: SourceCatalog,
+  account: string,
+  store: string,
+): Promise<string[]> {
   const found = await sql.tuples<[number]>(
     "select distinct tenant_id from source_rows where scope_id in (?*) and store_id in (?*) and tenant_id > 0",
     [catalog.scopesOf(account).map(({ id }) => id), catalog.findStoreIds(store)],

@@ -1,3 +1,10 @@
+import type { AccountRule, Moved } from "../config/fields.js";
+import type { Table, Tables } from "../config/tables.js";
+import { IgnoredTables } from "../decode/table-names.js";
+import type { Rules } from "../ownership/rules.js";
+import { deriveRules } from "../ownership/rules.js";
+import type { Encoding } from "../values/encoding.js";
+
 /** A table's rules, as JSON can hold them. */
 export interface Definition extends Omit<Table, "columns"> {
   readonly name: string;

@@ -15,6 +15,8 @@ export interface TenantLoad {
   readonly pending_changes: number;
   readonly loaded_at: number | null;
   readonly failed_rows: number;
+  /** The lines that have been taken out of its lake for having had no grounds. */
+  readonly retracted: number;
   /** Failures in a row. */
   readonly attempts: number;
   readonly retry_at: number;

@@ -1,3 +1,16 @@
+import type { SealedBatch } from "../lake/batch.js";
+import type { Retraction } from "../model/delivery.js";
+import type { Window } from "../ownership/window.js";
+import { addBatches } from "./batches.js";
+import { catalogWrites } from "./catalog.js";
+import { heldWrites } from "./held.js";
+import { removeFromInbox } from "./inbox.js";
+import { finishIntents } from "./intents.js";
+import { retractionWrites } from "./retractions.js";
+import { rowWrites } from "./row-writes.js";
+import { raiseTurn, saveProgress } from "./sources.js";
+import type { State, Write } from "./sql.js";
+
 /** All that one window commits, as plain values. It refers to no row, so nothing that a router does later can change it. */
 export interface WriteSet {
   readonly sourceId: number;
@@ -15,15 +28,34 @@ export interface WriteSet {
 
 export interface Outputs extends Pick<WriteSet, "inboxIds" | "batches"> {
   readonly retractions: readonly (readonly [tenantId: string, Retraction])[];
+  /** Whether loaders are to be told of the retractions so far. */
+  readonly tellsLoaders: boolean;
 }
 
 /** Ends a window. */
-export function writeSetOf({ catalog, changes, directory, now }: Window, { inboxIds, batches, retractions }: Outputs): WriteSet {
+export function writeSetOf(
+  { catalog, changes, directory, now }: Window,
+  { inboxIds, batches, retractions, tellsLoaders }: Outputs,
+): WriteSet {
   const { progress, sourceId } = catalog;
   // The catalog comes last, as encoding the rows may add names to it.
-  const writes = [...rowWrites(changes.rows, catalog), ...heldWrites(changes), ...retractionWrites(catalog, retractions), ...catalogWrites(catalog)];
+  const writes = [
+    ...rowWrites(changes.rows, catalog),
+    ...heldWrites(changes),
+    ...retractionWrites(catalog, retractions, tellsLoaders),
+    ...catalogWrites(catalog),
+  ];
   const doneThrough = progress.agenda.length === 0 ? progress.lastIntent : undefined;
-  return { sourceId, now, writes, inboxIds, progress: JSON.stringify(progress), doneThrough, batches, overwritesDeleted: directory.hasErased };
+  return {
+    sourceId,
+    now,
+    writes,
+    inboxIds,
+    progress: JSON.stringify(progress),
+    doneThrough,
+    batches,
+    overwritesDeleted: directory.hasErased,
+  };
 }
 
 /**

@@ -86,7 +86,9 @@ export function sameKeyPart(a: string, b: string, comparison: Comparison): boole
 
 /** Whether a collation could take another key for this one. A number or a GUID has only one spelling. */
 export function hasText(key: string): boolean {
-  return (partsOf(key) ?? [key]).some((part) => !/^(-?[\d.]+|\{?[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\}?)$/.test(part));
+  return (partsOf(key) ?? [key]).some(
+    (part) => !/^(-?[\d.]+|\{?[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\}?)$/.test(part),
+  );
 }
 
 export function sameStore(a: string | null, b: string | null): boolean {

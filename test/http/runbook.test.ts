@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { QUARANTINE_REASONS } from "../../src/decode/event.js";
+import { QUARANTINE_REASONS } from "../../src/model/problem.js";
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
 const rules = parse(read("ops/alerts.yml")).groups.flatMap((group) => group.rules);

@@ -1,4 +1,3 @@
-import { gzipSync } from "node:zlib";
 import type { Lake } from "../../src/lake/lake.js";
 import type { Sql, State } from "../../src/state/sql.js";
 import type { Warehouse } from "../../src/warehouse/warehouse.js";
@@ -53,10 +52,6 @@ export class Faults {
       },
       insert: async (table, rows, onConflict) => {
         this.#maybeFail(`insert into ${table.name}`, 0.1);
-        if (table.name === "batch_bodies") {
-          for (const [tenant, , , lines] of rows)
-            this.onPut(`raw/tenant_id=${tenant}`, Buffer.concat([gzipSync("{}\n"), lines as Uint8Array]));
-        }
         return sql.insert(table, rows, onConflict);
       },
     });

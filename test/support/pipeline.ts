@@ -12,6 +12,7 @@ import { importTenants } from "../../src/operations/tenants.js";
 import { Router, WINDOW_LIMITS, type WindowLimits } from "../../src/router/router.js";
 import { applySetup } from "../../src/router/setup.js";
 import type { Source } from "../../src/source/source.js";
+import { readOpenIntents } from "../../src/state/intents.js";
 import { forgetLakeWrites, readLakeBacklog, recordLakeFailure } from "../../src/state/lake-writes.js";
 import { readMeta } from "../../src/state/meta.js";
 import { openScratchState } from "../../src/state/open.js";
@@ -123,7 +124,7 @@ export class Pipeline {
       close: async () => {},
     };
     const { signal } = new AbortController();
-    return Router.open({ state, config, limits, owner: "test", once: true, signal, now }, record, source);
+    return Router.open({ state, limits, owner: "test", once: true, signal, now }, record, source);
   }
 
   async drain(tenantId: string) {
@@ -165,8 +166,10 @@ export class Pipeline {
   async run(...events: (object | string)[]) {
     this.send(...events);
     this.restart();
-    while (!(await this.routeWindow()));
-    await this.load();
+    do {
+      while (!(await this.routeWindow()));
+      await this.load();
+    } while ((await readOpenIntents(this.state)).some(({ intent }) => intent.kind === "reconfirm"));
     return (await this.status()).events;
   }
 

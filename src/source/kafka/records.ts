@@ -55,7 +55,13 @@ export function toMessage(record: KafkaRecord, transport: Transport): Message {
   if (value === null) return { body: "", ...known };
   if (value.length > MAX_MESSAGE_BYTES) {
     const sized = { ...transport, bytes: value.length };
-    return { body: "", ...known, transport: sized, unreadable: { code: "too_large_in_topic" }, outline: outlineOf(value) };
+    return {
+      body: "",
+      ...known,
+      transport: sized,
+      unreadable: { code: "too_large_in_topic" },
+      outline: outlineOf(value),
+    };
   }
   const body = textOf(value);
   if (body !== undefined) return { body, ...known };

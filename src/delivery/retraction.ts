@@ -1,0 +1,119 @@
+import { editLines } from "../lake/edit.js";
+import type { LakePath } from "../lake/paths.js";
+import { audit } from "../state/audit.js";
+import { readCatalog } from "../state/catalog.js";
+import type { Chore, ChoreRecord } from "../state/chores.js";
+import { addChore, finishChore, postponeChore, readChores, reviseChore } from "../state/chores.js";
+import { addIntent } from "../state/intents.js";
+import { interruptRouters } from "../state/meta.js";
+import { countRetracted, finishRetractions, readRetractions } from "../state/retractions.js";
+import { readSource } from "../state/sources.js";
+import type { Sql } from "../state/sql.js";
+import type { TenantLoad } from "../state/tenant-loads.js";
+import type { Destination } from "./destinations.js";
+import { forEachObject, startOfLines } from "./objects.js";
+import { rewriteHistory } from "./rewrite.js";
+import type { Stores } from "./stores.js";
+import { LOADER } from "./stores.js";
+import { VoidLines } from "./void-lines.js";
+
+// A retraction has two halves, with the router's help in between.
+//
+//   1. Read the tenant's recent lines, and find the void ones. Most often there are none, and that is all.
+//   2. If one of those is how the tenant has a row now, the router sends that row again on its present grounds, or withdraws it.
+//   3. Once that has loaded, remove the void lines, scrub the warehouse, and count them.
+
+type RetractionChore = ChoreRecord & { readonly chore: Extract<Chore, { kind: "retraction" }> };
+
+/** Taken in one pass over the lake. */
+const MAX_RETRACTIONS = 200_000;
+const ROWS_PER_INTENT = 5000;
+/** For the clocks of the source and of our machines, beyond what the router has seen of them. */
+const CLOCK_SLACK_MS = 10 * 60_000;
+
+/** Call it after `settleLake`. */
+export async function retractLines(
+  stores: Stores,
+  load: TenantLoad,
+  record: RetractionChore,
+  working: Destination | undefined,
+): Promise<void> {
+  const { state, destinations } = stores;
+  const { id, chore, tenant_id: tenant } = record;
+  const others = (await readChores(state, tenant)).filter((other) => other.id !== id);
+  // Until then, some of the tenant's objects are under its former company.
+  if (others.some((other) => other.chore.kind === "relocation")) return;
+  const siblings = others.flatMap((other) =>
+    other.chore.kind === "retraction" && other.chore.source === chore.source ? { ...other.chore, id: other.id } : [],
+  );
+  if (chore.found === undefined) {
+    // One pass serves for all that wait.
+    if (siblings.some((other) => other.id > id && other.through >= chore.through))
+      return void (await finishChore(state, id));
+  }
+
+  const source = await readSource(state, chore.source);
+  // Those that an earlier chore has begun are its own.
+  const taken = Math.max(0, ...siblings.map(({ found }) => found?.through ?? 0));
+  const range = chore.found ?? { after: taken, through: chore.through };
+  const retractions = await readRetractions(state, tenant, range, MAX_RETRACTIONS);
+  const through = retractions.at(-1)?.id;
+  if (source === undefined || through === undefined) return void (await finishChore(state, id));
+  const { accounts } = await readCatalog(state, source);
+  const lines = new VoidLines(chore.source, retractions, (account) => accounts.get(account)?.generations ?? []);
+  // A void line was made after an event that committed later than the end of its grounds.
+  const earliest = retractions.reduce(
+    (time, one) => Math.min(time, one.ended === "rule" ? 0 : (one.at.time ?? 0)),
+    Infinity,
+  );
+  const from = await startOfLines(
+    destinations.lake,
+    load.tenant,
+    chore.source,
+    earliest - source.progress.clockLead - CLOCK_SLACK_MS,
+  );
+  const finish = async (sql: Sql): Promise<boolean> => {
+    if (!(await finishChore(sql, id))) return false;
+    await finishRetractions(sql, tenant, { after: range.after, through });
+    if (retractions.length === MAX_RETRACTIONS) await addChore(sql, tenant, { ...chore, found: undefined });
+    return true;
+  };
+
+  if (chore.found === undefined) {
+    const read = async (path: LakePath, object: Buffer): Promise<void> => {
+      if (path.endsWith(".jsonl.gz")) await editLines(object, lines.edit);
+    };
+    await forEachObject(destinations.lake, load.tenant, read, from);
+    await state.transaction(async (sql) => {
+      if (lines.count === 0) return void (await finish(sql));
+      const rows = lines.unconfirmed;
+      if (rows.length > 0) await interruptRouters(sql);
+      if (!(await reviseChore(sql, id, { ...chore, found: { after: range.after, through, lines: lines.count } })))
+        return;
+      for (let at = 0; at < rows.length; at += ROWS_PER_INTENT) {
+        await addIntent(sql, source.id, { kind: "reconfirm", tenant, rows: rows.slice(at, at + ROWS_PER_INTENT) }, id);
+      }
+    });
+    return;
+  }
+
+  const isLoaded = load.loaded_sequence >= load.last_sequence || record.after_sequence > 0;
+  const isRewritten = await rewriteHistory(
+    stores,
+    load,
+    id,
+    { about: { source: chore.source }, edit: lines.edit, from },
+    working,
+  );
+  if (!isRewritten) return;
+  // The warehouse may still have had the rows when it was scrubbed.
+  if (!isLoaded) return postponeChore(state, id, load.last_sequence);
+  const { lines: count } = chore.found;
+  await state.transaction(async (sql) => {
+    if (!(await finish(sql))) return;
+    await countRetracted(sql, tenant, count);
+    const causes = [...new Set(retractions.map(({ ended }) => (ended === "rule" ? "change of rules" : "late event")))];
+    const tables = [...new Set(retractions.map(({ table }) => table))];
+    await audit(sql, LOADER, "lines retracted", { tenant, source: chore.source, lines: count, causes, tables });
+  });
+}

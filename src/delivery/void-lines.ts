@@ -1,0 +1,78 @@
+import { groupBy } from "../base/group-by.js";
+import type { LineEdit, RawLine } from "../lake/edit.js";
+import type { RawRef } from "../lake/lines.js";
+import { withMembers } from "../lake/lines.js";
+import type { Retraction } from "../model/delivery.js";
+import type { Reconfirm } from "../model/task.js";
+import type { Generation } from "../model/version.js";
+import { compareVersions } from "../model/version.js";
+
+const nameOf = (account: string, table: string, key = ""): string => JSON.stringify([account, table, key]);
+
+/**
+ * Goes through one source's lines in the order in which they were made, and tells which of them some retractions make void.
+ * `ownership/grounds.ts` has the reasoning. Pure.
+ */
+export class VoidLines {
+  /** The void upserts so far, in raw objects. */
+  count = 0;
+  readonly #byRow: ReadonlyMap<string, readonly Retraction[]>;
+  readonly #onClaims: readonly Retraction[];
+  /** The rows whose last upsert so far is void. `isNew` says that none of their lines is left, since they were last new. */
+  readonly #open = new Map<string, { readonly isNew: boolean }>();
+
+  constructor(
+    private readonly source: string,
+    retractions: readonly Retraction[],
+    private readonly generationsOf: (account: string) => readonly Generation[],
+  ) {
+    this.#byRow = groupBy(retractions, ({ account, table, key }) => nameOf(account, table, key));
+    this.#onClaims = retractions.filter((one) => (one.ended === "link" || one.ended === "claim") && one.bearsOnClaims);
+  }
+
+  /** The rows that the tenant has by a void line, and no later one. */
+  get unconfirmed(): Reconfirm["rows"] {
+    return [...this.#open.keys()].map((name) => JSON.parse(name));
+  }
+
+  readonly edit: LineEdit = (line, text) => {
+    if ((line.source ?? this.source) !== this.source) return text;
+    if (line.cause !== undefined) return this.#isVoid(line) ? null : text;
+    const name = nameOf(line.account, line.table, line.key);
+    const open = this.#open.get(name);
+    this.#open.delete(name);
+    // A removal names the row's key, which the tenant should not have had either.
+    if (line.op === "remove") return open?.isNew ? null : text;
+    if (this.#isVoid(line) || (line.repeat && open !== undefined)) {
+      this.count++;
+      this.#open.set(name, { isNew: line.new ?? open?.isNew ?? this.#isOfWrongRule(line) });
+      return null;
+    }
+    return open?.isNew && !line.new ? withMembers(text, { new: true }) : text;
+  };
+
+  /** Such a retraction takes all of the row's earlier lines. */
+  #isOfWrongRule({ account, table, key, after = 0 }: RawLine): boolean {
+    const names = [nameOf(account, table, key), nameOf(account, table)];
+    return names.some((name) => this.#byRow.get(name)?.some(({ ended, id }) => ended === "rule" && id > after));
+  }
+
+  #isVoid(line: RawLine): boolean {
+    const { account, table, key, since, path = [], claim = [], after = 0 } = line;
+    const of = ([table, key]: RawRef): readonly Retraction[] => this.#byRow.get(nameOf(account, table, key)) ?? [];
+    if (this.#isOfWrongRule(line)) return true;
+    if (since === undefined) return false;
+    const start = { rank: since[0], time: since[1] };
+    const disproves = (one: Retraction, kinds: readonly Retraction["ended"][]): boolean =>
+      one.ended !== "rule" &&
+      kinds.includes(one.ended) &&
+      one.id > after &&
+      one.account === account &&
+      compareVersions(start, one.at, this.generationsOf(account)) > 0;
+    return (
+      of([table, key]).some((one) => disproves(one, ["values", "link"])) ||
+      path.flatMap(of).some((one) => disproves(one, ["link"])) ||
+      (claim === "some" ? this.#onClaims : claim.flatMap(of)).some((one) => disproves(one, ["link", "claim"]))
+    );
+  }
+}
