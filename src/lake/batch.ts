@@ -108,7 +108,7 @@ function evidenceOf({ also, shared, isNew, isRepeat, grounds, after }: Delivery)
     text += since.rank === null ? `,"since":[null,${since.time}]` : `,"since":["${since.rank}",${since.time}]`;
     if (claim !== undefined) text += claim === "some" ? ',"claim":"some"' : `,"claim":[${refsOf(claim)}]`;
   }
-  return after === 0 ? text : `${text},"after":${after}`;
+  return after > 0 ? `${text},"after":${after}` : text;
 }
 
 const SAFE = /^[\w-]*$/;

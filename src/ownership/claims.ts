@@ -60,7 +60,7 @@ export function recount(window: Window, row: Row, owners: Owners | null, stores?
   for (const claim of row.claims) {
     if (isCounted(claim) || namesEarlierLife(row, claim.target)) continue;
     claim.life = lifeOf(claim.target);
-    claim.since ??= { rank: row.rank, time: row.time };
+    claim.since = { rank: row.rank, time: row.time };
     for (const [store, standing] of counted) adjust(window, row, claim, store, undefined, standing, path);
     window.changes.row(row);
   }

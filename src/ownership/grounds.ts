@@ -112,6 +112,15 @@ export function disproveClaims(window: Window, row: Row, at: Version): void {
   if (row.claims.length > 0 && isLate(at, row.scope)) disprove(window, row, "claim", at);
 }
 
+/**
+ * A truncate has come after the create that used one of its keys again, and shows when the earlier row ended. Nothing
+ * remembers who had that row, or what it claimed.
+ */
+export function disproveEarlierLife(window: Window, row: Row, at: Version): void {
+  expose(window, row, row, EVERYONE);
+  for (const ended of ["values", "claim"] as const) disprove(window, row, ended, at);
+}
+
 function disprove(
   window: Window,
   row: Row,

@@ -49,9 +49,8 @@ export function setLink(
     filtered !== row.filtered ||
     !sameStore(store, ownStore) ||
     (link.kind === "parent" && parent !== row.parent);
-  // A row that had no link has never placed anything, so its first one reaches back to the beginning.
-  const isFirst = row.link === NO_LINK && row.move === null && row.store === null && row.copies === null;
-  if (moved && !isFirst) {
+  // A first link reaches back to the beginning of time.
+  if (moved && !row.isUnseen) {
     const isBetweenStores = ownStore !== null && store !== null && !filtered && !row.filtered;
     noteMove(window, row, at, { link, filtered }, isBetweenStores ? ownStore : undefined);
   }

@@ -19,7 +19,7 @@ import type { Window } from "./window.js";
 /** Call it before the row takes the new event's version and link. `ended` is when the last row with its key did. */
 export function startLife(window: Window, row: Row, ended: Stamp): void {
   const former = window.visits.mayHaveChildren(row) ? formerRowFor(window, row) : undefined;
-  row.remember({ bornAfter: ended });
+  row.remember({ bornAfter: ended, vanishedAfter: row.past?.vanishedAfter ?? (row.exists ? stampOf(row) : undefined) });
   // Until the visit gets to an older child, `trace` finds it detached, so it stays where it is.
   if (former !== undefined) window.visits.children(row, { kind: "part_lives", former: former.id });
   if (!row.tallies?.size && !(former !== undefined && tableOf(window.rules, row.table)?.isClaimed)) return;

@@ -70,7 +70,7 @@ export interface Claim {
   readonly target: Row;
   /** The life of the target in whose tallies it is counted, or null while it is in none. See `lives.ts`. */
   life: number | null;
-  /** The claiming row's version when it was first counted. */
+  /** The claiming row's version when it was first counted in that life. */
   since: Version | null;
 }
 

@@ -1,6 +1,6 @@
-import { isTruncated, stampOf } from "../rows/order.js";
+import { isOlder, isTruncated, stampOf } from "../rows/order.js";
 import { catchUp } from "./cascade.js";
-import { disproveValues } from "./grounds.js";
+import { disproveEarlierLife, disproveValues } from "./grounds.js";
 import { forgetCascade } from "./key-change.js";
 import { deletedAs } from "./lives.js";
 import type { Row } from "./row.js";
@@ -10,6 +10,16 @@ import type { Window } from "./window.js";
 /** The visit to each row of a table that has been truncated. */
 export function truncateRow(window: Window, row: Row): void {
   const { floor } = row.scope;
+  const { vanishedAfter, bornAfter } = row.past ?? {};
+  if (
+    floor &&
+    vanishedAfter &&
+    bornAfter &&
+    isOlder(vanishedAfter, floor, row.scope) &&
+    isOlder(floor, bornAfter, row.scope)
+  ) {
+    disproveEarlierLife(window, row, floor);
+  }
   if (floor === null || !(row.exists || row.content.state === "cascaded") || !isTruncated(row, row.scope)) return;
   catchUp(window, row, floor.arrival);
   forgetCascade(window, row);

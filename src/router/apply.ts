@@ -39,7 +39,7 @@ import { RESTORE, SETTLE } from "../ownership/visits.js";
 import type { Window } from "../ownership/window.js";
 import { isErasedStore, rowFor } from "../ownership/window.js";
 import type { SourceCatalog } from "../rows/catalog.js";
-import { accept, hold } from "../rows/content.js";
+import { accept, hold, remove } from "../rows/content.js";
 import { isErasedKey } from "../rows/keys.js";
 import { endOfLife } from "../rows/lives.js";
 import { hasRegressed, isTruncated, stampRow } from "../rows/order.js";
@@ -150,6 +150,8 @@ function makeNewest(
       ? endOfLife(row, stamp, isCreate, () => transactionOf(event.position))
       : undefined;
   if (ended !== undefined) startLife(window, row, ended);
+  // What a deleted row kept of its last life does not describe this event.
+  if (!row.exists && !row.isUnseen) remove(row);
   const movedTo = row.doubts?.invalid?.to;
   const tie = tieAfter(row, event, stamp, image);
   // A row that a tenant may have keeps the spelling of its key, under which the warehouse has it.

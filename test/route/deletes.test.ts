@@ -91,9 +91,9 @@ describe("a delete", () => {
     expect(p.owners()).toEqual({});
   });
 
-  scenario("and a new insert in another store take the surviving children along", async (p) => {
+  scenario("and a new insert in another store leave the surviving children where they are", async (p) => {
     await p.play(...family("north"), removeOrder("o1"), create("orders", order("o1", "south")));
-    expect(p.owners()).toEqual({ o1: "t2", i1: "t2", b1: "t2" });
+    expect(p.owners()).toEqual({ o1: "t2", i1: "t1", b1: "t1" });
   });
 
   scenario("with no before names no row, unless a Kafka key does", async (p) => {

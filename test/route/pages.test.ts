@@ -58,6 +58,7 @@ test("a mapping that is switched off halfway through a release stops it, and los
   p.restart();
   await p.routeWindow();
   await p.map([...WEST, false]);
+  await p.writeLake();
   const routed = p.rawChanges("t2").length;
   expect(routed).toBeGreaterThan(0);
   expect(routed).toBeLessThan(30);

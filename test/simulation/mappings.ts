@@ -29,7 +29,6 @@ export class Mappings implements StoreHistory {
   /** Each value of `active` since the open window began. */
   inWindow: StoresByTenant[] = [];
   #all: readonly StoredMapping[] = [];
-  #steady: Map<string, Stores> | undefined;
   #erased = new Map<string, Stores>();
 
   update(all: readonly StoredMapping[]) {
@@ -43,9 +42,6 @@ export class Mappings implements StoreHistory {
     }
     this.inWindow.push(this.active);
     this.#erased = this.#byAccount("erased");
-    const active = this.#byAccount("active");
-    this.#steady ??= active;
-    for (const [account, stores] of this.#steady) this.#steady.set(account, stores & (active.get(account) ?? 0));
   }
 
   find(account: string, store: string) {
@@ -54,10 +50,6 @@ export class Mappings implements StoreHistory {
 
   erased(account: string) {
     return this.#erased.get(account) ?? 0;
-  }
-
-  steady(account: string) {
-    return this.#steady?.get(account) ?? 0;
   }
 
   #byAccount(wanted: string) {

@@ -7,14 +7,12 @@ import { hasReplays, type Traits } from "./traits.js";
 export type Doubt =
   /** The row, or one that it depends on, has no store or parent in the source either. It stays where it last was. */
   | "unplaced"
-  /** A child of an earlier life came, or may have been replayed, after the next life began. */
+  /** A child or claim of an earlier life came, or may have been replayed, after the next life began. */
   | "orphan"
   /** The events do not settle which life of a key a child or claim belongs to. */
   | "life"
   /** A MySQL child is newer than the delete of its text-keyed parent. */
   | "spelling"
-  /** An earlier life of a claimed row keeps the owners that it had, and a claimer may have been held just then. */
-  | "frozen"
   | "invalid"
   | "discard"
   /** The row's image may have gone with an erased store that it has since left. */
@@ -33,8 +31,6 @@ export interface Owners {
 /** What the operator has done to an account's stores. */
 export interface StoreHistory {
   erased(account: string): Stores;
-  /** Those that have had an active mapping from the start. */
-  steady(account: string): Stores;
 }
 
 const exactly = (stores: Stores): Owners => ({ must: stores, may: stores });
@@ -99,14 +95,13 @@ export class Oracle {
   }
 
   #byRules(upsert: Entry, view: View): Owners {
-    const { id, table, links } = upsert.row;
+    const { table, links } = upsert.row;
     if (links.isFiltered) return exactly(0);
     if (links.store !== null) return exactly(only(links.store));
     if (links.parent !== undefined) return this.#throughParent(upsert, view);
     if (links.isShared) return exactly(ALL_STORES);
     if (!table.isClaimed) return held("unplaced");
-    const next = this.histories.rebirths(id, view).find(({ first }) => first.order > upsert.order);
-    return next ? this.#frozenAt(next, view) : this.#throughClaims(id, view);
+    return this.#throughClaims(upsert, view);
   }
 
   #throughParent(child: Entry, view: View): Owners {
@@ -162,41 +157,28 @@ export class Oracle {
     return order > earliest.order || !last || last.isInvalid || first.isInvalid ? "either" : "before";
   }
 
-  #throughClaims(id: string, view: View): Owners {
+  /** Each life of a key has the claims that were written after the last life's delete, and before its own. */
+  #throughClaims({ row: { id }, order }: Entry, view: View): Owners {
     const rebirths = this.histories.rebirths(id, view);
+    const earlier = rebirths.filter(({ first }) => first.order <= order);
+    const next = rebirths[earlier.length];
     let [must, may] = [0, 0];
     let doubt: Doubt | undefined;
     for (const claim of this.histories.claimsOn(id)) {
-      const sides = rebirths.map((rebirth) => this.#sideOf(claim, rebirth));
-      if (claim[view.by] > view.upTo || sides.includes("before")) continue;
+      const sides = earlier.map((rebirth) => this.#sideOf(claim, rebirth));
+      const ending = next ? this.#sideOf(claim, next) : "before";
+      if (claim[view.by] > view.upTo || sides.includes("before") || ending === "after") continue;
       // While a claimer is held, the tenant keeps what an earlier version of it brought.
       const claimer = this.outcome(claim.row.id, { ...view, hidesInvalid: false });
       if (claimer.mayStay) doubt ??= claimer.doubt;
       if (claim !== this.#current(claim.row.id, view)) continue;
       may |= this.#ownersBy(claim, view).may;
-      doubt ??= sides.includes("either") ? "life" : claimer.doubt;
-      if (!sides.includes("either")) must |= claimer.must;
+      const mayBeLate = next !== undefined && (claim.arrival > next.first.arrival || hasReplays(this.has));
+      const open = [...sides, ending].includes("either") ? "life" : mayBeLate ? "orphan" : undefined;
+      doubt ??= open ?? claimer.doubt;
+      if (open === undefined) must |= claimer.must;
     }
     return { must, may, doubt, mayStay: doubt !== undefined };
-  }
-
-  /** An earlier life of a claimed row keeps the owners that it had when the next one began. */
-  #frozenAt({ first }: Rebirth, view: View): Owners {
-    const { id, account } = first.row;
-    const owners = this.#throughClaims(id, { by: "arrival", upTo: first.arrival - 1 });
-    let { may } = owners;
-    if (view.by === "order") may |= this.#throughClaims(id, { ...view, upTo: first.order - 1 }).may;
-    if (this.#isPrompt) {
-      const isSure = this.stores.steady(account) === ALL_STORES && owners.doubt === undefined;
-      return isSure ? { must: owners.must, may } : held("frozen", may);
-    }
-    // The create may have taken effect at any later time.
-    for (const claim of this.histories.claimsOn(id)) {
-      if (view.by === "arrival" && claim.arrival > view.upTo) continue;
-      const last = view.by === "arrival" ? view.upTo : claim.arrival;
-      for (let upTo = claim.arrival; upTo <= last; upTo++) may |= this.#ownersBy(claim, { by: "arrival", upTo }).may;
-    }
-    return held("frozen", may);
   }
 
   /** Why the product may lack some of an upsert's values. */
