@@ -13,6 +13,8 @@ export type Task =
   | AudienceTask
   /** Deletes the rows below a table's floor. */
   | (ScopeScan & { readonly kind: "truncate" })
+  /** Settles each row again. */
+  | (ScopeScan & { readonly kind: "settle" })
   /** Deletes the rows that the snapshot which began with `start` left out. */
   | (ScopeScan & { readonly kind: "sweep"; readonly start: Stamp })
   /** Takes a dropped column's values out of the images, as a new column has its name. */

@@ -28,6 +28,10 @@ export function rankAboveChanges(rank: string): string {
   return `${rank.slice(0, streamedFlagAt(rank))}2`;
 }
 
+export function isSnapshotRank(rank: string): boolean {
+  return rank[streamedFlagAt(rank)] === "0";
+}
+
 /** Where a rank has the digit that is 0 for a snapshot's row and 1 for a change. */
 function streamedFlagAt(rank: string): number {
   if (rank[0] === "s") return "s00000000:00000000:0000".length;

@@ -69,14 +69,11 @@ export function noteMove(
   from?: string,
 ): void {
   if (at !== null) disproveLink(window, row, at, next);
-  const { parents, bearingOnClaims } = window.rules;
-  // Only the rows that others depend on need the version.
-  if (at === null || !(parents.has(row.table) || bearingOnClaims.has(row.table))) row.move = null;
-  else
-    row.move = {
-      at: { rank: at.rank, time: at.time },
-      from: from === undefined ? undefined : { store: from, since: row.move?.at ?? null },
-    };
+  const since = row.move?.at ?? null;
+  row.move = at && {
+    at: { rank: at.rank, time: at.time },
+    from: from === undefined ? undefined : { store: from, since },
+  };
 }
 
 /** Follows an event that will never be applied to a store of the row's own, or else to no link at all. */

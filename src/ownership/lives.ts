@@ -17,9 +17,13 @@ import type { Window } from "./window.js";
 // found by, and the children and claims that are older than the delete are handed to it.
 
 /** Call it before the row takes the new event's version and link. `ended` is when the last row with its key did. */
-export function startLife(window: Window, row: Row, ended: Stamp): void {
+export function startLife(window: Window, row: Row, ended: Stamp, created: Stamp): void {
   const former = window.visits.mayHaveChildren(row) ? formerRowFor(window, row) : undefined;
-  row.remember({ bornAfter: ended, vanishedAfter: row.past?.vanishedAfter ?? (row.exists ? stampOf(row) : undefined) });
+  row.remember({
+    bornAfter: ended,
+    bornAt: created.time ?? undefined,
+    vanishedAfter: row.past?.vanishedAfter ?? (row.exists ? stampOf(row) : undefined),
+  });
   // Until the visit gets to an older child, `trace` finds it detached, so it stays where it is.
   if (former !== undefined) window.visits.children(row, { kind: "part_lives", former: former.id });
   if (!row.tallies?.size && !(former !== undefined && tableOf(window.rules, row.table)?.isClaimed)) return;
@@ -45,7 +49,7 @@ function formerRowFor(window: Window, row: Row): Row {
   const { link, filtered, move, store, tenant, exposure, latest } = row;
   Object.assign(former, stampOf(row), { link, filtered, move, store, tenant, exposure, latest });
   former.content = { state: "former", lastUpsert: stampOf(lastUpsertOf(row)) };
-  former.remember({ bornAfter: row.past?.bornAfter, deleted: row.past?.deleted });
+  former.remember({ bornAfter: row.past?.bornAfter, bornAt: row.past?.bornAt, deleted: row.past?.deleted });
   former.setParent(row.parent);
   window.rows.add(former);
   window.changes.row(former);

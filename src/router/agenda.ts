@@ -98,6 +98,8 @@ export class Agenda {
         return this.#reconfirm(task);
       case "truncate":
         return this.#scan(task, truncateRow);
+      case "settle":
+        return this.#scan(task, settle);
       case "sweep":
         return this.#scan(task, (window, row) => sweepRow(window, row, task.start));
       case "clear_replaced":
@@ -300,7 +302,9 @@ export class Agenda {
   async #erase(task: Of<"erase">): Promise<boolean> {
     const held = await this.#heldPage({ parked: false, unfolded: true }, task.after);
     for (const [event, store] of await storesOfHeld(this.fetcher, this.window, held)) {
-      if (isErasedStore(this.window, event.account, store)) discardErased(this.window, event, store);
+      // Its table has been configured since, so a replay follows. That erases it too, and keeps the row's events in order.
+      const isReplayed = event.why.reason === "unknown_table" && this.window.rules.tables.has(event.table ?? "");
+      if (isErasedStore(this.window, event.account, store) && !isReplayed) discardErased(this.window, event, store);
       task.after = event.id;
     }
     return held.length > 0;

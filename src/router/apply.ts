@@ -149,7 +149,7 @@ function makeNewest(
     event.kind === "upsert" && !row.isUnseen
       ? endOfLife(row, stamp, isCreate, () => transactionOf(event.position))
       : undefined;
-  if (ended !== undefined) startLife(window, row, ended);
+  if (ended !== undefined) startLife(window, row, ended, stamp);
   // What a deleted row kept of its last life does not describe this event.
   if (!row.exists && !row.isUnseen) remove(row);
   const movedTo = row.doubts?.invalid?.to;

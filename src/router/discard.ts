@@ -1,7 +1,6 @@
 import type { Rejected } from "../decode/event.js";
 import type { EventPlace } from "../decode/place.js";
-import type { Link } from "../model/link.js";
-import { NO_LINK, ownerIn } from "../model/link.js";
+import { ownerIn } from "../model/link.js";
 import type { Version } from "../model/version.js";
 import { catchUp } from "../ownership/cascade.js";
 import { setClaims } from "../ownership/claims.js";
@@ -14,11 +13,12 @@ import { trace } from "../ownership/trace.js";
 import { SETTLE } from "../ownership/visits.js";
 import type { Window } from "../ownership/window.js";
 import { setAside } from "../rows/content.js";
-import { eraseKey, hasKey } from "../rows/keys.js";
+import { hasKey } from "../rows/keys.js";
 import { isOlder } from "../rows/order.js";
 import { differingColumns, knownValues, withoutColumns } from "../rows/toast.js";
 import { sameStore } from "../values/key-value.js";
 import { decodeHeld } from "./intake.js";
+import { noteErased, placeToKeep } from "./reject.js";
 
 // A discard drops an event's values, but not what it said of its row's owners.
 
@@ -38,8 +38,8 @@ export function discardEvent(window: Window, event: HeldEvent): void {
   window.changes.hasUncommittedLinks = true;
   const row = window.rows.get(event.rowId ?? 0);
   if (event.causeId !== null) {
-    const outdated = row?.doubts?.outdated;
     if (row !== undefined) followDiscarded(window, row, event);
+    const outdated = row?.doubts?.outdated;
     removeUnfolded(window, event);
     // An older event may still come, and show that this one moved the row.
     if (outdated?.arrival === event.arrival) row?.doubt({ outdated: { ...outdated, causeId: undefined } });
@@ -79,13 +79,15 @@ function followDiscarded(window: Window, row: Row, held: HeldEvent): void {
   const regressed = why.reason === "position_regressed";
   if (!(regressed ? (commitTime ?? Infinity) > (row.latest ?? -Infinity) : (invalid ?? outdated)?.arrival === arrival))
     return;
-  const at = outdated ?? { rank: null, time: commitTime, arrival };
+  const event = decodeHeld(window, held);
+  const place = "place" in event ? event.place : undefined;
+  // A regressed event's position means nothing yet, so only its time is kept.
+  const own = { rank: null, time: commitTime, arrival, place: place && placeToKeep(place) };
+  const at = outdated !== undefined && (!regressed || outdated.arrival > arrival) ? outdated : own;
   row.doubt({ outdated: at });
   window.changes.row(row);
-  const event = decodeHeld(window, held);
   if (event.kind === "rejected" && why.reason === "invalid_message") dropFormerKey(window, row, event, held);
   if (row.isUnseen) return;
-  const place = "place" in event ? event.place : undefined;
   keepClaimsOf(window, row, place, at);
   // An event that may be a redelivery may name the store that the row has left, so the row is given none.
   const isOrdered = window.rules.trustsArrival || commitTime !== null || (invalid?.rank ?? null) !== null;
@@ -119,7 +121,5 @@ export function discardErased(window: Window, held: HeldEvent, store: string | n
   const row = window.rows.get(held.rowId ?? 0);
   const outdated = row?.doubts?.outdated;
   if (row === undefined || outdated?.arrival !== held.arrival) return;
-  const link: Link = store === null ? NO_LINK : { kind: "store", store };
-  row.doubt({ outdated: { ...outdated, place: outdated.place && { link, filtered: false, parent: null } } });
-  if (row.isUnseen) eraseKey(row);
+  noteErased(window, row, outdated, store);
 }

@@ -11,9 +11,10 @@ import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { isErasedStore } from "../ownership/window.js";
 import { digest } from "../rows/keys.js";
-import { compare, hasRegressed, hasRegressedWithClock, noteNewest } from "../rows/order.js";
+import { compare, hasRegressed, hasRegressedWithClock, noteNewest, regressesFrom } from "../rows/order.js";
 import { addToTimeline, fallsBehind } from "../rows/timeline.js";
 import { currentValues, sameValues } from "../rows/toast.js";
+import { noteErased } from "./reject.js";
 import { storeOfMessage } from "./store-of-message.js";
 
 // After a failover or a restore, new events have old positions. They are held until `sources new-generation`.
@@ -25,6 +26,9 @@ export function isRegressed(window: Window, row: Row, event: Upsert | Delete, st
   const isRead = event.op === "r";
   const byTime = hasRegressed(stamp, row) && (!isRead || hasRegressed(aboveChanges(stamp), row));
   const byClock = !byTime && !isRead && hasRegressedWithClock(stamp, row);
+  // The row's last event before the failover may have been one that could not be applied.
+  const outdated = row.doubts?.outdated;
+  if (outdated && regressesFrom(isRead ? aboveChanges(stamp) : stamp, outdated, row.scope)) return true;
   if (!byTime && !byClock) return false;
   // A held event is in no timeline. If it is replayed or comes again once its row has gone further, it is lower than
   // the row in both position and time. That shows nothing of the clock.
@@ -88,6 +92,7 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
   const store = storeOfMessage(window, event);
   if (isErasedStore(window, event.account, store)) {
     if (event.kind === "upsert" && row.isMovedTo(event.place)) leave(window, row, store, stamp);
+    if (event.kind === "upsert" && row.doubts?.regressed) noteErased(window, row, { ...stamp, rank: null }, store);
     window.counts.ignored++;
     return;
   }

@@ -1,6 +1,6 @@
 import type { Rejected } from "../decode/event.js";
-import type { Place } from "../model/link.js";
-import { BY_PARENT, ownerIn, UNCHANGED } from "../model/link.js";
+import type { Link, Place } from "../model/link.js";
+import { BY_PARENT, NO_LINK, ownerIn, UNCHANGED } from "../model/link.js";
 import type { Stamp } from "../model/version.js";
 import { suspendClaims } from "../ownership/claims.js";
 import { type Arrival, heldEventOf } from "../ownership/held-event.js";
@@ -10,7 +10,8 @@ import type { Row } from "../ownership/row.js";
 import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { isErasedStore, rowFor } from "../ownership/window.js";
-import { hasRegressed, isOlder } from "../rows/order.js";
+import { eraseKey } from "../rows/keys.js";
+import { hasRegressed, isOlder, regressesFrom, stampOf } from "../rows/order.js";
 import type { Scope } from "../rows/scope.js";
 import { hashKey } from "../values/key-value.js";
 import { isAtHome } from "./homes.js";
@@ -47,7 +48,7 @@ export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival
     const { invalid: earlier, outdated } = row.doubts ?? {};
     const to = moves ? { store: ownerIn(place) } : place === undefined ? earlier?.to : undefined;
     if (moves || earlier || reason === "unknown_order") row.doubt({ invalid: { ...stamp, causeId, to } });
-    if (!isOlder(stamp, outdated ?? stamp, row.scope)) {
+    if (outdated === undefined || !isOlder(stamp, outdated, row.scope) || regressesFrom(stamp, outdated, row.scope)) {
       row.doubt({ outdated: { ...stamp, causeId, place: place ? placeToKeep(place) : outdated?.place } });
     }
     window.changes.row(row);
@@ -67,8 +68,21 @@ export function noteEarlyInvalidMove(window: Window, row: Row): void {
   suspendClaims(window, row);
 }
 
+/**
+ * An event has been dropped, as it puts its row in an erased store. Older events of the row may still be in quarantine, and
+ * must not pass for its newest when they are replayed.
+ */
+export function noteErased(window: Window, row: Row, stamp: Stamp, store: string | null): void {
+  const link: Link = store === null ? NO_LINK : { kind: "store", store };
+  const { outdated } = row.doubts ?? {};
+  if (outdated === undefined || outdated.arrival <= stamp.arrival)
+    row.doubt({ outdated: { ...stampOf(stamp), place: { link, filtered: false, parent: null } } });
+  if (row.isUnseen) eraseKey(row);
+  window.changes.row(row);
+}
+
 /** No more of an event than tells whether it moves its row. */
-function placeToKeep({ link, filtered, parent }: Place): Place {
+export function placeToKeep({ link, filtered, parent }: Place): Place {
   const named =
     link !== BY_PARENT
       ? null
@@ -87,7 +101,11 @@ function scopeOf(window: Window, rejected: Rejected): Scope | undefined {
 function isNewest(row: Row, stamp: Stamp, { was }: Arrival): boolean {
   // A replay goes through the invalid events again, from the first.
   const newest = (was === null && row.doubts?.invalid) || row;
-  return !isOlder(stamp, newest, row.scope) || (hasRegressed(stamp, row) && stamp.arrival > newest.arrival);
+  return (
+    !isOlder(stamp, newest, row.scope) ||
+    (hasRegressed(stamp, row) && stamp.arrival > newest.arrival) ||
+    (newest !== row && regressesFrom(stamp, newest, row.scope))
+  );
 }
 
 /** Even an invalid create shows that the delete before it must not cascade. */

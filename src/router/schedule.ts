@@ -3,6 +3,7 @@ import type { QuarantineReason } from "../model/problem.js";
 import { sameProblem } from "../model/problem.js";
 import type { Intent, Task } from "../model/task.js";
 import { changedListeners } from "../ownership/audience.js";
+import { tableOf } from "../ownership/rules.js";
 import type { Window } from "../ownership/window.js";
 import type { Mapping } from "../registry/directory.js";
 import { lookUp } from "../registry/look-up.js";
@@ -32,6 +33,7 @@ export function scheduleIntent(window: Window, intent: Intent): void {
     case "new_generation":
       startGeneration(catalog, catalog.account(intent.account), intent.since);
       scheduleIntent(window, { kind: "replay", reasons: ["position_regressed"] });
+      scheduleLives(window, intent.account);
       break;
     case "sweep":
       agenda.push({ ...intent, after: [0, 0] });
@@ -101,6 +103,17 @@ export function replayLater(window: Window, reason: QuarantineReason): void {
 /** The task that ends a replay or a discard. */
 function settleAfterwards({ catalog }: Window): Task {
   return { kind: "cause", cause: catalog.cause(UNSETTLED).id, after: 0 };
+}
+
+/** Until now, a child or a claim of the new generation could pass for one that is older than the delete of the row it names. */
+function scheduleLives({ catalog, rules }: Window, account: string): void {
+  const { agenda } = catalog.progress;
+  for (const { id, events, problem } of catalog.causes.values()) {
+    if (events > 0 && problem.code === "key_used_again") agenda.push({ kind: "cause", cause: id, after: 0 });
+  }
+  for (const { id, table } of catalog.scopesOf(account)) {
+    if (tableOf(rules, table)?.claims.length) agenda.push({ kind: "settle", scope: id, after: [0, 0] });
+  }
 }
 
 function ownMappings({ directory, catalog }: Window): Mapping[] {

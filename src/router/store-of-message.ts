@@ -17,6 +17,8 @@ export function storeOfMessage(view: View, event: Decoded): string | null {
   const own = place && storeIn(place);
   if (own) return own;
   const row = event.key ? rows.find(scope, event.key) : undefined;
+  // Another of its held events may have taken the row out of that store before this deleted it.
+  if (event.kind === "delete" && row?.lastRegressed && row.lastRegressed.count > 1) return null;
   if (row !== undefined && row.store !== null && !(place && row.isMovedTo(place))) return row.store;
   const named = place?.link === BY_PARENT && place.parent !== UNCHANGED ? place.parent : null;
   const parentScope = named && catalog.findScope(event.account, named.table);

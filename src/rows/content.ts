@@ -151,6 +151,8 @@ export interface Past {
   readonly beforeCascade?: Stamp;
   /** The delete of the last row that had this key. What is older than that names that row. */
   readonly bornAfter?: Stamp;
+  /** The commit time of the create that followed it. */
+  readonly bornAt?: number;
   /** Set if an earlier row with this key was never seen to be deleted: its last version. A late truncate may tell when it was. */
   readonly vanishedAfter?: Stamp;
 }

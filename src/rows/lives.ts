@@ -1,6 +1,8 @@
 import type { Stamp } from "../model/version.js";
+import { isSnapshotRank } from "../model/version.js";
 import { hasText } from "../values/key-value.js";
 import type { RowContent } from "./content.js";
+import { isErasedKey } from "./keys.js";
 import { compare, isOlder, stampOf } from "./order.js";
 
 // A key can name one row, and later another. These tell which of the two a child or a claim means.
@@ -10,10 +12,18 @@ export function lastUpsertOf(row: RowContent): Stamp {
   return ("lastUpsert" in row.content && row.content.lastUpsert) || row.past?.beforeCascade || row;
 }
 
-/** Whether `row` names an earlier row that had the key of `named`. */
+/**
+ * Whether `row` names an earlier row that had the key of `named`. Positions alone cannot tell between a failover and its
+ * new generation, as they have started again. So commit times decide where they are clear. A snapshot's row has the time
+ * at which it was read, which shows only that it is no later than that.
+ */
 export function namesEarlierLife(row: RowContent, named: RowContent): boolean {
-  const bornAfter = named.past?.bornAfter;
-  return bornAfter !== undefined && isOlder(lastUpsertOf(row), bornAfter, row.scope);
+  const { bornAfter, bornAt = Infinity } = named.past ?? {};
+  if (bornAfter === undefined) return false;
+  const written = lastUpsertOf(row);
+  if (written.time && written.time < (bornAfter.time ?? -Infinity)) return true;
+  if (written.time && written.time > bornAt && !isSnapshotRank(written.rank ?? "")) return false;
+  return isOlder(written, bornAfter, row.scope);
 }
 
 /** A number that changes each time that the key is used again. */
@@ -32,7 +42,8 @@ export function detachmentOf(child: RowContent, parent: RowContent): "key_used_a
   const written = lastUpsertOf(child);
   if (!/^[ms]/.test(written.rank ?? "") || scope.facts.keyComparisons.includes("caseless")) return undefined;
   const deleted = (content.state === "deleted" && content.at) || parent;
-  return compare(written, deleted, scope) > 0 && hasText(parent.key) ? "other_spelling" : undefined;
+  const isNewer = compare(written, deleted, scope) > 0 && (written.time ?? Infinity) >= (deleted.time ?? 0);
+  return isNewer && !isErasedKey(parent.key) && hasText(parent.key) ? "other_spelling" : undefined;
 }
 
 /**

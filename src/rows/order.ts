@@ -27,6 +27,11 @@ export function hasRegressed(stamp: Stamp, row: RowContent): boolean {
   return latest > -Infinity && stamp.time > latest;
 }
 
+/** Whether `a` came and committed after `b`, although it has the lower position. */
+export function regressesFrom(a: Stamp, b: Stamp, scope: Scope): boolean {
+  return a.arrival > b.arrival && (a.time ?? -Infinity) > (b.time ?? Infinity) && isBelow(a, b, scope);
+}
+
 /** As `hasRegressed`, for a failover in which the clock also went back to before the row's last event. */
 export function hasRegressedWithClock(stamp: Stamp, row: RowContent): boolean {
   const { scope } = row;

@@ -90,6 +90,9 @@ export class Oracle {
     const owners = this.#byRules(upsert, view);
     const { omitted, table } = upsert;
     const needsImage = omitted?.columns.includes("kind") && conditionsRead(table, "kind");
+    // A truncate that came early has taken the image.
+    const overtakes = ({ op, order, arrival }: Entry) => op === "t" && order > upsert.order && arrival < upsert.arrival;
+    if (needsImage && this.histories.of(upsert.row.id).some(overtakes)) return held("unplaced", owners.may);
     const doubt = needsImage && this.#doubtOfValues(omitted.basis, view);
     return doubt ? held(doubt, owners.may) : owners;
   }
