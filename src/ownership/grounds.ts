@@ -6,6 +6,7 @@ import { lookUp } from "../registry/look-up.js";
 import { compare, isLate, laterOf } from "../rows/order.js";
 import type { Scope } from "../rows/scope.js";
 import type { Row } from "./row.js";
+import { tableOf } from "./rules.js";
 import type { Window } from "./window.js";
 
 // On a stream that is out of order, a delivery can rely on something that had already ended in the source. Say that an order
@@ -76,6 +77,10 @@ function tenantOf({ directory, catalog }: Window, { account }: Scope, store: str
   return found.kind === "mapped" ? found.tenant.tenantId : undefined;
 }
 
+function bearsOnOthers({ rules }: Window, { table }: Row): boolean {
+  return rules.parents.has(table) || rules.bearingOnClaims.has(table);
+}
+
 function expose(window: Window, row: Row, version: Version, lost?: string): void {
   const { rank, time } = laterOf(version, row.exposure?.until ?? null, row.scope);
   const stores = new Set([...(row.exposure?.stores ?? []), ...(lost === undefined ? [] : [lost])]);
@@ -87,20 +92,21 @@ function expose(window: Window, row: Row, version: Version, lost?: string): void
 /** The row has lost an owner, whose tenant keeps its lines. A late event of the row must still find them. */
 export function noteLostOwner(window: Window, row: Row, store: string): void {
   const { newest } = row.scope.account;
-  const bearsOnLines = row.exposure !== null || row.claims.length > 0 || window.rules.parents.has(row.table);
+  const bearsOnLines = row.exposure !== null || bearsOnOthers(window, row);
   if (bearsOnLines && newest !== null && isLate(row, row.scope)) expose(window, row, newest, store);
 }
 
 /** The row's values ended at `at`. Call it before the row takes that version. */
 export function disproveValues(window: Window, row: Row, at: Version): void {
   if (row.exposure === null) return;
-  if (compare(at, row.exposure.until, row.scope) < 0) disprove(window, row, "values", at);
-  else row.exposure = null;
+  // Only the row's own version ends an exposure. An event from before a truncate may still come after it.
+  if (compare(row, row.exposure.until, row.scope) >= 0) row.exposure = null;
+  else if (compare(at, row.exposure.until, row.scope) < 0) disprove(window, row, "values", at);
 }
 
 /** The row's link ended at `at`, and `next` is the new one. Call it before the row follows that. */
 export function disproveLink(window: Window, row: Row, at: Version, next: Pick<Place, "link" | "filtered">): void {
-  if (!isLate(at, row.scope) || (row.claims.length === 0 && !window.rules.parents.has(row.table))) return;
+  if (!isLate(at, row.scope) || !bearsOnOthers(window, row)) return;
   const link = next.filtered || next.link === UNCHANGED ? NO_LINK : next.link;
   // A tenant that owns the row by its new link has had nothing that was not its own.
   if (link.kind === "shared") return;
@@ -109,7 +115,7 @@ export function disproveLink(window: Window, row: Row, at: Version, next: Pick<P
 
 /** One or more of the row's claims ended at `at`. */
 export function disproveClaims(window: Window, row: Row, at: Version): void {
-  if (row.claims.length > 0 && isLate(at, row.scope)) disprove(window, row, "claim", at);
+  if (isLate(at, row.scope) && tableOf(window.rules, row.table)?.claims.length) disprove(window, row, "claim", at);
 }
 
 /**

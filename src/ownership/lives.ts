@@ -2,7 +2,7 @@ import type { Stamp } from "../model/version.js";
 import type { Deleted } from "../rows/content.js";
 import { DELETED } from "../rows/content.js";
 import { lastUpsertOf, namesEarlierLife } from "../rows/lives.js";
-import { stampOf } from "../rows/order.js";
+import { laterOf, stampOf } from "../rows/order.js";
 import { hashText } from "../values/key.js";
 import { setClaims } from "./claims.js";
 import { Row } from "./row.js";
@@ -58,11 +58,14 @@ function formerRowFor(window: Window, row: Row): Row {
 
 /** The visit to each child of a key that has been used again. */
 export function partLives(window: Window, child: Row, former: Row | undefined): void {
-  if (former !== undefined && child.parent !== null && namesEarlierLife(child, child.parent)) {
-    child.setParent(former);
-    window.changes.row(child);
-  }
+  const { parent } = child;
+  if (former === undefined || parent === null) return;
+  const isOrphan = namesEarlierLife(child, parent);
+  if (isOrphan) child.setParent(former);
+  window.changes.row(child);
   if (child.link.kind !== "parent") return;
+  // A child that has overtaken the create may have had earlier versions, and those were the former row's.
+  if (!isOrphan) child.move = { at: laterOf(stampOf(lastUpsertOf(child)), child.move?.at ?? null, child.scope) };
   settle(window, child);
   window.visits.children(child, SETTLE);
 }

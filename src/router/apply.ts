@@ -8,7 +8,7 @@ import type { Message } from "../model/message.js";
 import type { Stamp } from "../model/version.js";
 import { catchUp, catchUpBeforeCreate, escapesCascade, missedCascade } from "../ownership/cascade.js";
 import { recount } from "../ownership/claims.js";
-import { disproveValues } from "../ownership/grounds.js";
+import { disproveClaims, disproveValues } from "../ownership/grounds.js";
 import type { Arrival } from "../ownership/held-event.js";
 import { heldEventOf } from "../ownership/held-event.js";
 import { attach, endHolding, holdFor, unsettle, whyOf } from "../ownership/holding.js";
@@ -150,6 +150,9 @@ function makeNewest(
       ? endOfLife(row, stamp, isCreate, () => transactionOf(event.position))
       : undefined;
   if (ended !== undefined) startLife(window, row, ended, stamp);
+  // A truncate has ended the row's claims, and this event, which is from before it, may have ended them sooner.
+  if (row.content.state === "deleted" && row.content.at && isTruncated(stamp, row.scope))
+    disproveClaims(window, row, stamp);
   // What a deleted row kept of its last life does not describe this event.
   if (!row.exists && !row.isUnseen) remove(row);
   const movedTo = row.doubts?.invalid?.to;
@@ -214,10 +217,11 @@ function withFilledPlace({ rules }: Window, row: Row, event: Upsert, image: stri
 }
 
 function applyUpsert(window: Window, row: Row, event: Upsert, stamp: Stamp, image: string, arrival: Arrival): void {
+  const wasOrphan = row.link.kind === "parent" && row.detachment === "key_used_again";
   const isNewLife = makeNewest(window, row, event, stamp, image, arrival);
   const moved = setPlace(window, row, event.place, event.types, stamp);
-  // A new life of a claimed row has the same link as the old, and other claims.
-  if (isNewLife && !moved && row.link.kind === "claimed") noteMove(window, row, stamp, row);
+  // A link can stay as it is and lead elsewhere: to the next life of the parent, or to the claims on this row's own.
+  if (!moved && (wasOrphan || (isNewLife && row.link.kind === "claimed"))) noteMove(window, row, stamp, row);
   if (moved && arrival.was === null) window.visits.children(row, SETTLE);
   if (isTruncated(row, row.scope)) {
     buryTruncated(window, row);

@@ -33,6 +33,8 @@ export interface StoreHistory {
   erased(account: string): Stores;
 }
 
+type Side = "before" | "after" | "either";
+
 const exactly = (stores: Stores): Owners => ({ must: stores, may: stores });
 const held = (doubt: Doubt, may: Stores = 0): Owners => ({ must: 0, may, doubt, mayStay: true });
 
@@ -151,7 +153,15 @@ export class Oracle {
   }
 
   /** Whether a child or claim was written before or after the delete that ended a life. */
-  #sideOf({ order }: Entry, { last, removals, first }: Rebirth): "before" | "after" | "either" {
+  #sideOf(entry: Entry, rebirth: Rebirth): Side {
+    const side = this.#sideAt(entry.order, rebirth);
+    if (entry.op !== "r" || !entry.followsFailover) return side;
+    // A snapshot's row that has a lower position than the event that it repeats counts as that event's duplicate.
+    const repeated = this.histories.of(entry.row.id).find(({ row }) => row === entry.row);
+    return side === this.#sideAt(repeated.order, rebirth) ? side : "either";
+  }
+
+  #sideAt(order: number, { last, removals, first }: Rebirth): Side {
     if (order > first.order) return "after";
     const [earliest = first, latest = first] = [removals[0], removals.at(-1)];
     // If the delete had not taken effect by the create, then the create stands in for it.
