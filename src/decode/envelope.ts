@@ -116,8 +116,8 @@ const BEFORE = '{"before":';
 const AFTER = ',"after":';
 
 /**
- * The layout that Debezium itself writes. The image is cut from the text rather than written again, and only the row
- * is searched for long numbers.
+ * The fast path, for the layout that Debezium itself writes. The image is cut from the text rather than written again,
+ * and only the row is searched for long numbers. It declines whatever it is not sure to read as `readAnyLayout` does.
  */
 function readAsWritten(body: string, exactField: string): Envelope | undefined {
   const split = splitWrapper(body);
@@ -132,7 +132,6 @@ function readAsWritten(body: string, exactField: string): Envelope | undefined {
   if (tail === undefined) return undefined;
 
   const { op, source, coordinates } = tail;
-  if (source.connector === "mongodb") return undefined;
   const after = text.slice(afterStart, afterEnd);
   if (plainEnd === undefined && (after.includes("\n") || after.includes("\r"))) return undefined;
   const old = text[BEFORE.length] === "n" ? null : parseExact(text.slice(BEFORE.length, beforeEnd));
@@ -156,6 +155,7 @@ function endOfImage(text: string, start: number): number {
   return text.startsWith("null", start) ? start + 4 : -1;
 }
 
+/** The general path. */
 function readAnyLayout(body: string, outermost: boolean): Envelope {
   if (body.trim() === "") return IGNORED;
   if (endOfContainer(body, 0, MAX_DEPTH) === TOO_DEEP) {

@@ -1,48 +1,95 @@
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
+import { envelopeOf } from "../../src/decode/envelope.js";
 import { readTail } from "../../src/decode/tail.js";
+import { withDigits } from "../support/events.js";
 
-const position = fc.oneof(fc.integer({ min: 1, max: 2000 }), fc.maxSafeNat());
+const position = fc.oneof(fc.integer({ min: 0, max: 2000 }), fc.maxSafeNat());
 const name = fc.oneof({ arbitrary: fc.stringMatching(/^[a-z_é]{1,20}$/), weight: 9 }, fc.string({ unit: "binary" }));
+const hexLsn = fc.stringMatching(/^[0-9a-f]{8}:[0-9a-f]{8}:[0-9a-f]{4}$/);
+const record = <T>(model: { [K in keyof T]: fc.Arbitrary<T[K]> }) => fc.record(model, { noNullPrototype: true });
+const binlog = {
+  table: name,
+  server_id: fc.nat(),
+  gtid: fc.option(fc.uuid()),
+  file: fc.constantFrom("", "mysql-bin.000007"),
+  pos: position,
+  row: fc.nat(3),
+  thread: fc.option(fc.nat()),
+  query: fc.option(name, { freq: 2 }),
+};
 
-/** As Debezium's PostgreSQL connector writes it, in versions with and without the finer times. */
-const tail = fc
-  .record({
-    names: fc.record({ name, db: name, schema: name, table: name }),
-    snapshot: fc.constantFrom("false", "true", "first", "last_in_data_collection", "incremental"),
-    previous: fc.option(position),
-    lsn: fc.integer({ min: 0, max: 2000 }),
-    txId: fc.option(fc.nat()),
+/** The members of `source` that each connector writes after those that all have. */
+const CONNECTORS: Record<string, fc.Arbitrary<object>> = {
+  postgresql: fc
+    .tuple(
+      record({ schema: name, table: name, txId: fc.option(fc.nat()), lsn: fc.nat(2000) }),
+      fc.constantFrom({}, { origin: null, origin_lsn: null }, { origin: "east", origin_lsn: 7 }),
+    )
+    .map(([own, origin]) => ({ ...own, xmin: null, ...origin })),
+  mysql: record(binlog),
+  TiCDC: record({ ...binlog, commit_ts: fc.constant("#447507027004751877") }),
+  sqlserver: record({ schema: name, table: name, change_lsn: hexLsn, commit_lsn: hexLsn, event_serial_no: fc.nat(2) }),
+  oracle: record({
+    schema: name,
+    table: name,
+    txId: name,
+    scn: position.map(String),
+    commit_scn: position.map(String),
+  }),
+};
+
+/** As Debezium writes it, in versions with and without the finer times. */
+const tailsOf = (connector: string) =>
+  record({
+    name,
+    db: name,
+    own: CONNECTORS[connector],
+    snapshot: fc.constantFrom("false", "true", "first", "last_in_data_collection", "incremental", null),
+    previous: fc.option(position.map(String)),
     time: fc.integer({ min: 0, max: 2e12 }),
     op: fc.constantFrom("c", "r", "u", "d", "t", "m"),
-    finer: fc.constantFrom({}, { ts_us: 1, ts_ns: 2 }),
-    origin: fc.constantFrom({}, { origin: null, origin_lsn: null }, { origin: "east", origin_lsn: 7 }),
-  })
-  .map(({ names: { name, db, schema, table }, snapshot, previous, lsn, txId, time, op, finer, origin }) => {
-    const sequence = JSON.stringify([previous === null ? null : String(previous), String(lsn)]);
-    const head = { version: "3.6.1.Final", connector: "postgresql", name, ts_ms: time, snapshot, db, sequence };
-    const source = { ...head, ...finer, schema, table, txId, lsn, xmin: null, ...origin };
-    return `,${JSON.stringify({ source, transaction: null, op, ts_ms: time, ...finer }).slice(1)}`;
+    finer: fc.constantFrom({}, { ts_us: 1, ts_ns: "#1800000000000000001" }),
+    transaction: fc.constantFrom(null, { id: "571:53195832", total_order: 1, data_collection_order: 1 }),
+  }).map(({ name, db, own, snapshot, previous, time, op, finer, transaction }) => {
+    const sequence = "lsn" in own ? JSON.stringify([previous, String(own.lsn)]) : null;
+    const source = { version: "3.6.1.Final", connector, name, ts_ms: time, snapshot, db, sequence, ...finer, ...own };
+    return `,${withDigits({ source, transaction, op, ts_ms: time, ...finer }).slice(1)}`;
   });
 
-/** Asking for a field that the pattern does not capture makes it parse. */
-function expectAlike(text: string) {
-  const [matched, parsed] = [readTail(text, 0, "name"), readTail(text, 0, "connector")];
-  expect(matched?.op).toBe(parsed?.op);
-  expect(matched?.coordinates).toEqual(parsed?.coordinates);
-  if (matched) expect(parsed.source).toMatchObject(matched.source);
-  return matched !== undefined && !("connector" in matched.source);
+const IMAGES = '{"before":null,"after":{"id":1}';
+
+/** Tells whether the fast path took it. A space in front of a message sends it down the general path. */
+function expectAlike(tail: string) {
+  const matched = readTail(tail, 0, "name");
+  if (matched === undefined) return false;
+  const parsed = envelopeOf({ body: ` ${IMAGES}${tail}`, transport: {} });
+  expect(parsed).toMatchObject({ kind: "change", ...matched });
+  return true;
 }
 
-test("PostgreSQL's usual source block is matched, and reads as it would if parsed", () => {
-  const matched = fc.sample(tail, { seed: 1, numRuns: 2000 }).filter(expectAlike);
-  expect(matched.length).toBeGreaterThan(500);
-});
+describe.each(Object.keys(CONNECTORS))("the usual source block of %s", (connector) => {
+  test("is matched, and reads as it would if parsed", () => {
+    const matched = fc.sample(tailsOf(connector), { seed: 1, numRuns: 500 }).filter(expectAlike);
+    expect(matched.length).toBeGreaterThan(125);
+  });
 
-test("so does one with any character changed, added or removed", () => {
-  const damaged = fc
-    .tuple(tail, fc.nat(), fc.constantFrom("", "0", "9", '"', "\\", "\n", ",", "}", "-", "."), fc.nat(1))
-    .map(([text, at, put, cut]) => text.slice(0, at % text.length) + put + text.slice((at % text.length) + cut));
-  const matched = fc.sample(damaged, { seed: 1, numRuns: 10_000 }).filter(expectAlike);
-  expect(matched.length).toBeGreaterThan(100);
+  test("reads alike with any character changed, added or removed", () => {
+    const damaged = fc
+      .tuple(
+        tailsOf(connector),
+        fc.nat(),
+        fc.constantFrom("", "0", "9", '"', "\\", "\n", ",", "}", "-", "."),
+        fc.nat(1),
+      )
+      .map(([text, at, put, cut]) => text.slice(0, at % text.length) + put + text.slice((at % text.length) + cut));
+    const matched = fc.sample(damaged, { seed: 1, numRuns: 3000 }).filter(expectAlike);
+    expect(matched.length).toBeGreaterThan(30);
+  });
+
+  test("gives an account field that the match leaves out", () => {
+    const tail = fc.sample(tailsOf(connector), { seed: 1, numRuns: 50 }).find(expectAlike);
+    const envelope = envelopeOf({ body: IMAGES + tail, transport: {} }, "connector");
+    expect(envelope).toMatchObject({ source: { connector } });
+  });
 });
