@@ -88,6 +88,90 @@ describe("a refusal names the file, the line and the cause", () => {
   });
 });
 
+describe("a refusal of an ownership rule names its line and a next step", () => {
+  /** The table a, whose own lines start at line 7. */
+  const table = (...lines) => `${VALID}  a:\n    key: id\n${lines.map((line) => `    ${line}\n`).join("")}`;
+  /** Its second parent is at line 9. */
+  const secondParent = (entry) => table("parent:", "  - { table: orders, via: o }", `  - ${entry}`);
+  const secondClaim = (entry) => table("claimed_by:", "  - { table: orders, via: o }", `  - ${entry}`);
+  const CLAIM = "claimed_by: { table: orders, via: o }";
+  const CHILD = "  b: { key: id, parent: { table: a, via: p } }\n";
+  const ALL_OWNERS = "If each of them may see the row's b, add all_owners: true. Otherwise give b a store";
+
+  function expectFirstRefusal(text, line, cause) {
+    expect(refusal(text).split("\n")[0]).toContain(`/app/cdc.yaml:${line}: tables.${cause}`);
+  }
+
+  test.each([
+    [table("shared: false"), 5, "a: has no way to a store. Give it a store, a parent, claimed_by or shared"],
+    [table("where: { shown: true }"), 5, "a: has no way to a store. Give it"],
+    [table("store: s", CLAIM), 8, "a.claimed_by: stands alone. Remove the table's store, parent and shared"],
+    [table("parent: { table: orders, via: o }", CLAIM), 8, "a.claimed_by: stands alone. Remove"],
+    [table("shared: true", CLAIM), 8, "a.claimed_by: stands alone. Remove"],
+    [table("store: s", "shared: true"), 8, "a.shared: would share every row that lacks an owner. Say which with"],
+    [secondParent("{ table: order, via: p }"), 9, 'a.parent.1.table: "order" is not under tables. Add it there'],
+    [
+      secondParent("{ table: orders, via: [p, q] }"),
+      9,
+      "a.parent.1.via: needs one column for each of the key of orders (id)",
+    ],
+    [
+      secondParent("{ table: orders, via: p, on_delete: cascade }"),
+      9,
+      "a.parent.1: differs in on_delete from an earlier entry for orders. Give both the same",
+    ],
+    [secondClaim("{ table: order, via: p }"), 9, 'a.claimed_by.1.table: "order" is not under tables. Add it there'],
+    [
+      secondClaim("{ table: orders, via: [p, q] }"),
+      9,
+      "a.claimed_by.1.via: needs one column for each of the key of a (id)",
+    ],
+    [table("claimed_by:", "  via: o", "  table: order"), 9, 'a.claimed_by.table: "order" is not under tables. Add it'],
+    [table(CLAIM) + CHILD, 8, `b.parent: a row of a can have several owners. ${ALL_OWNERS}`],
+    [table("shared: true") + CHILD, 8, `b.parent: a row of a can have several owners. ${ALL_OWNERS}`],
+    [
+      table("store: s", "shared: { when: { s: null } }") + CHILD,
+      9,
+      `b.parent: a row of a can have several owners. ${ALL_OWNERS}`,
+    ],
+    [
+      `${table(CLAIM)}  mid: { key: id, parent: { table: a, via: p, all_owners: true } }\n${CHILD.replace("table: a", "table: mid")}`,
+      9,
+      `b.parent: a row of mid can have several owners. ${ALL_OWNERS}`,
+    ],
+    [secondParent("{ table: a, via: p }"), 7, "a.parent: makes a cycle (a -> a). Remove one parent"],
+    [
+      table("claimed_by: { table: b, via: o }") + CHILD,
+      7,
+      "a.claimed_by: makes a cycle (a -> b -> a). Remove one parent or claim",
+    ],
+  ])("between tables: %j", expectFirstRefusal);
+
+  test.each([
+    [table("store: s", "where: {}"), 8, "a.where: names no column. Name one, or remove it"],
+    [table("store: s", "where:"), 8, "a.where: has no value. Give it one, or remove it"],
+    [table("store: s", "where: private"), 8, "a.where: expected columns and their values, such as {"],
+    [table("store: s", "where:", "  n: { not: 1 }"), 9, "a.where.n: expected a value, a list of values or null"],
+    [table("store: s", "where:", "  n: []"), 9, "a.where.n: is an empty list. Add an entry, or remove it"],
+    [table("store: s", "ignore_case: maybe"), 8, "a.ignore_case: expected true or false"],
+    [table("shared: everyone"), 7, "a.shared: expected true or false"],
+    [table("shared: {}"), 7, "a.shared.when: is missing. Add it"],
+    [table("shared:", "  when: {}"), 8, "a.shared.when: names no column. Name one, or remove it"],
+    [table("parent: []"), 7, "a.parent: is an empty list. Add an entry, or remove it"],
+    [secondParent("{ table: orders }"), 9, "a.parent.1.via: is missing. Add it"],
+    [secondParent("{ table: orders, via: p, wen: { n: 1 } }"), 9, "a.parent.1.wen: unknown key. Correct or remove it"],
+    [secondParent("{ table: orders, via: p, when: {} }"), 9, "a.parent.1.when: names no column. Name one"],
+    [secondParent("{ table: orders, via: p, all_owners: maybe }"), 9, "a.parent.1.all_owners: expected true or false"],
+    [table("claimed_by: orders"), 7, "a.claimed_by: expected { table: TABLE, via: COLUMN }"],
+    [table("claimed_by: { table: orders }"), 7, "a.claimed_by.via: is missing. Add it"],
+    [
+      secondClaim("{ table: orders, via: p, on_delete: cascade }"),
+      9,
+      "a.claimed_by.1.on_delete: unknown key. Correct or remove it",
+    ],
+  ])("inside a key: %j", expectFirstRefusal);
+});
+
 describe("values", () => {
   test("come from the environment as text, which is never read as YAML", () => {
     const text = `${VALID}data_dir: ${variable("DIR")}/x\nloaders: ${variable("N")}\n# ${variable("UNSET")}`;
