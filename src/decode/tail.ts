@@ -38,14 +38,14 @@ export function readTail(text: string, from: number, field: string): Tail | unde
   if (found === null) return undefined;
   const [time, snapshot, sequence, lsn, own, op] = [found[2], found[3], found[5], found[10], found[11], found[12]];
   if (!isOp(op)) return undefined;
-  const source: JsonObject = { name: found[1] ?? "", db: found[4] ?? "", table: found[8] ?? "" };
-  if (found[7] !== undefined) source.schema = found[7];
+  const [name, db, schema, table] = [found[1] ?? "", found[4] ?? "", found[7], found[8] ?? ""];
+  const source: JsonObject = schema === undefined ? { name, db, table } : { name, db, schema, table };
   if (sequence === undefined && own !== undefined) {
     Object.assign(source, { ts_ms: Number(time), snapshot: snapshot ?? null, sequence: null });
     Object.assign(source, parseExact(`{${own.slice(1)}}`));
     return field in source ? { op, source, coordinates: coordinatesOf(source, op) } : undefined;
   }
-  // Only PostgreSQL has a sequence.
+  // Only PostgreSQL has a sequence. The match has all of its position, so nothing is parsed.
   if (sequence === undefined || lsn === undefined || !(field in source)) return undefined;
   const version = postgresVersion(op, lsn, found[6], snapshot === "incremental", Number(time));
   const position = `{"lsn":${lsn},"sequence":${sequence},"txId":${found[9]},"ts_ms":${time}}`;
