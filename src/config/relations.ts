@@ -35,8 +35,9 @@ export function relationMistakes(tables: WrittenTables): Mistake[] {
       }
     }
     for (const [at, { table, via }] of claims.entries()) {
-      if (!tables.has(table)) report(`"${table}" is not under tables. Add it there`, "claimed_by", at, "table");
-      if (key.length !== via.length) report(needsKeyOf(name, key), "claimed_by", at, "via");
+      const path = claims.length > 1 ? ["claimed_by", at] : ["claimed_by"];
+      if (!tables.has(table)) report(`"${table}" is not under tables. Add it there`, ...path, "table");
+      if (key.length !== via.length) report(needsKeyOf(name, key), ...path, "via");
     }
     const cycle = cycleFrom(name, tables);
     if (cycle === undefined) continue;

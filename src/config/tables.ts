@@ -16,13 +16,19 @@ const declaredType = z
   .regex(/^(?!.*\(\d+$)/, { error: 'a comma ends a value inside { }. Write "decimal(12,2)" in quotes', abort: true })
   .refine((value) => parseDeclaredType(value) !== undefined, `expected one of ${DECLARED_TYPES}`);
 
+const EMPTY_LIST = "is an empty list. Add an entry, or remove it";
+
 const value = z.union([z.string(), z.number(), z.boolean(), z.null()]);
 
 /** For each column, the values of which it must have one. In order of the columns' names. */
 export type Condition = readonly (readonly [column: string, values: readonly (string | null)[]])[];
 
 const condition = z
-  .record(text, z.union([value, z.array(value).min(1)], { error: "expected a value, a list of values or null" }))
+  .record(
+    text,
+    z.union([value, z.array(value).min(1, EMPTY_LIST)], { error: "expected a value, a list of values or null" }),
+    { error: "expected columns and their values, such as { private: false }" },
+  )
   .refine((columns) => Object.keys(columns).length > 0, "names no column. Name one, or remove it")
   .transform((columns): Condition => {
     const texts = (values: unknown): (string | null)[] => [values].flat().map((one) => (one === null ? one : `${one}`));
@@ -31,7 +37,9 @@ const condition = z
       .map((column) => [column, texts(columns[column])]);
   });
 
-const flag = z.preprocess(readFlag, z.boolean());
+const flag = z.preprocess(readFlag, z.boolean({ error: "expected true or false" }));
+
+const NOT_A_REFERENCE = { error: "expected { table: TABLE, via: COLUMN }" };
 
 const reference = {
   table: text,
@@ -39,15 +47,20 @@ const reference = {
   when: condition.optional().describe("What the row that holds via must satisfy for this entry to apply."),
 };
 
-const parent = z.strictObject({
-  ...reference,
-  on_delete: z.literal("cascade").optional().describe("Deletes the row with its parent."),
-  all_owners: flag.optional().describe("Confirms that the row goes to every owner of a parent that can have several."),
-});
+const parent = z.strictObject(
+  {
+    ...reference,
+    on_delete: z.literal("cascade").optional().describe("Deletes the row with its parent."),
+    all_owners: flag
+      .optional()
+      .describe("Confirms that the row goes to every owner of a parent that can have several."),
+  },
+  NOT_A_REFERENCE,
+);
 
 function entries<T>(entry: z.ZodType<T>): z.ZodType<T[]> {
   return z
-    .union([entry, z.array(entry).min(1)])
+    .union([entry, z.array(entry).min(1, EMPTY_LIST)])
     .transform((written): T[] => (Array.isArray(written) ? written : [written]));
 }
 
@@ -66,7 +79,7 @@ export const table = z.strictObject({
     .union([flag, z.strictObject({ when: condition })])
     .optional()
     .describe("Gives a row to every store that is mapped for its source and account."),
-  claimed_by: entries(z.strictObject(reference))
+  claimed_by: entries(z.strictObject(reference, NOT_A_REFERENCE))
     .optional()
     .describe("Gives a row to the owners of each row of these tables that points at it."),
   schema: oneOrMore("schema")

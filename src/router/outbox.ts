@@ -39,8 +39,13 @@ export class BatchOutbox implements Outbox {
     this.bytes += RETRACTION_BYTES + (retraction.key?.length ?? 0);
   }
 
-  seal(): Promise<SealedBatch[]> {
-    return Promise.all([...this.#batches.values()].map((batch) => batch.seal()));
+  async seal(): Promise<SealedBatch[]> {
+    const batches = [...this.#batches.values()];
+    const sealed: SealedBatch[] = [];
+    for (let at = 0; at < batches.length; at += SEALED_AT_ONCE) {
+      sealed.push(...(await Promise.all(batches.slice(at, at + SEALED_AT_ONCE).map((batch) => batch.seal()))));
+    }
+    return sealed;
   }
 
   #batchOf(tenant: MappedTenant): Batch {
@@ -54,3 +59,5 @@ export class BatchOutbox implements Outbox {
 }
 
 const RETRACTION_BYTES = 200;
+/** Each compression takes 256 KB from the moment that it is asked for, and a window can have 10,000 batches. */
+const SEALED_AT_ONCE = 64;

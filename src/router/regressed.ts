@@ -92,7 +92,8 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
   const store = storeOfMessage(window, event);
   if (isErasedStore(window, event.account, store)) {
     if (event.kind === "upsert" && !row.isUnseen && row.isMovedTo(event.place)) leave(window, row, store, stamp);
-    if (event.kind === "upsert" && (row.isUnseen || row.doubts?.regressed)) noteErased(window, row, { ...stamp, rank: null }, store);
+    if (event.kind === "upsert" && (row.isUnseen || row.doubts?.regressed))
+      noteErased(window, row, { ...stamp, rank: null }, store);
     window.counts.ignored++;
     return;
   }
