@@ -191,7 +191,7 @@ export function startGeneration({ config, state, actor }: Control, source: strin
     await interruptRouters(sql);
     const started: NewGeneration[] = [];
     for (const { id: sourceId } of await selectSources(sql, config, source)) {
-      const groups = await groupHeld(sql, { sourceId, parked: false, reasons: ["position_regressed"] });
+      const groups = await groupHeld(sql, { sourceId, parked: false, unfolded: true, reasons: ["position_regressed"] });
       for (const { account, earliest_commit: since, events } of groups) {
         if (account === null || since === null) continue;
         await addIntent(sql, sourceId, { kind: "new_generation", account, since });

@@ -1,5 +1,7 @@
 import type { Decoded } from "../decode/event.js";
 import { BY_PARENT, storeIn, UNCHANGED } from "../model/link.js";
+import type { Row } from "../ownership/row.js";
+import { trace } from "../ownership/trace.js";
 import type { View } from "../ownership/window.js";
 import { isAtHome } from "./homes.js";
 
@@ -17,11 +19,17 @@ export function storeOfMessage(view: View, event: Decoded): string | null {
   const own = place && storeIn(place);
   if (own) return own;
   const row = event.key ? rows.find(scope, event.key) : undefined;
-  // Another of its held events may have taken the row out of that store before this deleted it.
-  if (event.kind === "delete" && row?.lastRegressed && row.lastRegressed.count > 1) return null;
-  if (row !== undefined && row.store !== null && !(place && row.isMovedTo(place))) return row.store;
+  // Another of the row's held events may have moved it before this one deleted it.
+  const regressed = row?.doubts?.regressed;
+  if (event.kind === "delete" && regressed && (regressed.count > 1 || !regressed.deletes)) return null;
+  if (row !== undefined && row.store !== null && !(place && row.isMovedTo(place))) return storeOfRow(row);
   const named = place?.link === BY_PARENT && place.parent !== UNCHANGED ? place.parent : null;
   const parentScope = named && catalog.findScope(event.account, named.table);
   const parent = named && parentScope && rows.find(parentScope, named.key);
-  return parent?.standing === "known" ? parent.store : null;
+  return parent?.standing === "known" ? storeOfRow(parent) : null;
+}
+
+/** An ancestor's held event may be taking the row to another store. */
+function storeOfRow(row: Row): string | null {
+  return trace(row).kind === "waiting" ? null : row.store;
 }
