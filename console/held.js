@@ -5,7 +5,7 @@ import { mapButton } from "./map-dialog.js";
 import { badge, card, code, empty, facts, fill, linkTo, prose, table } from "./parts.js";
 
 /** @typedef {import("./parts.js").Overview} Overview */
-/** @typedef {import("../src/control/held.js").HeldRecord} HeldRecord */
+/** @typedef {import("../src/operations/held.js").HeldRecord} HeldRecord */
 
 /** @param {string} reason */
 const reasonBadge = (reason) => badge(reason === "missing_parent" || reason === "unsettled" ? "plain" : "warn", reason);

@@ -4,7 +4,7 @@ import { number, plural } from "./format.js";
 import { code, facts, field, notice, prose, submitting } from "./parts.js";
 
 /** @typedef {import("./parts.js").Overview} Overview */
-/** @typedef {import("../src/control/status.js").HeldGroup} HeldGroup */
+/** @typedef {import("../src/operations/status.js").HeldGroup} HeldGroup */
 /** @typedef {{ company_id: string, tenant_id: string }} Owner */
 
 /**

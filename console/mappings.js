@@ -35,7 +35,7 @@ export function mappingsView(query) {
 }
 
 /**
- * @param {{ mappings: import("../src/control/mappings.js").MappingView[], total: number }} answer
+ * @param {{ mappings: import("../src/operations/mappings.js").MappingView[], total: number }} answer
  * @param {boolean} searched
  */
 function listOf({ mappings, total }, searched) {

@@ -1,13 +1,11 @@
 import { call } from "./api.js";
 import { h } from "./dom.js";
 import { mapButton } from "./map-dialog.js";
-import { badge, card, code, empty, facts, field, fill, linkTo, notice, prose, submitting } from "./parts.js";
+import { card, empty, facts, field, fill, linkTo, notice, prose, submitting } from "./parts.js";
+import { pathsOf, TONES } from "./paths.js";
 
 /** @typedef {import("./parts.js").Overview} Overview */
-/** @typedef {import("../src/control/explain.js").Explanation} Explanation */
-
-/** @type {Record<string, import("./parts.js").Tone>} */
-const TONES = { routed: "good", parked: "warn", quarantined: "warn", unmapped: "warn", not_received: "bad" };
+/** @typedef {import("../src/operations/explanation.js").Explanation} Explanation */
 
 /**
  * @param {URLSearchParams} query
@@ -45,9 +43,7 @@ export function rowsView(query, overview) {
   };
   if (table !== null && key !== null) fill(results, look());
   else
-    results.append(
-      empty("Where is this row?", "Give its table and key, to see its parents, its store and its tenant."),
-    );
+    results.append(empty("Where is this row?", "Give its table and key, to see each path to its stores and tenants."));
 
   const form = h(
     "form.fields",
@@ -94,8 +90,11 @@ function rowCard(row, overview) {
   return card(
     account === null ? `Source ${source}` : `Source ${source}, account ${account}`,
     group?.lacks_mapping && mapButton(group, overview),
-    chainOf(row),
-    notice(row.load_error === null ? (TONES[row.outcome] ?? "plain") : "warn", prose(row.summary)),
+    pathsOf(row),
+    notice(
+      row.load_error === null && row.unplaced === null ? (TONES[row.outcome] ?? "plain") : "warn",
+      prose(row.summary),
+    ),
     facts({
       Company: row.company_id,
       Database: row.tenant_database,
@@ -103,36 +102,4 @@ function rowCard(row, overview) {
       "Held events": eventLinks.length > 0 && h("span.links", {}, eventLinks),
     }),
   );
-}
-
-/**
- * The row, its parents, the store that they give, and the tenant.
- * @param {Explanation} row
- */
-function chainOf(row) {
-  const links = [row, ...row.parents];
-  const step = (/** @type {import("./dom.js").Child[]} */ ...[kind, name, state]) =>
-    h("li", {}, h("span.kind", {}, kind), name, state);
-  const steps = links.map(({ table, key, outcome }) =>
-    step(
-      table,
-      h("a", { href: linkTo("rows", { table, key }) }, code(key)),
-      badge(TONES[outcome] ?? "plain", outcome.replace("_", " ")),
-    ),
-  );
-  // A held row's store and tenant are those of its earlier version, which this chain does not lead to.
-  const held = row.root_cause !== null;
-  const store = held ? row.root_cause.store_guid : row.store_guid;
-  if (store !== null) {
-    const mapped = !held && row.tenant_id !== null;
-    const state = mapped
-      ? badge("good", "mapped")
-      : badge("warn", row.outcome === "ignored" ? "ignored" : "not mapped");
-    steps.push(step("store", h("a", { href: linkTo("mappings", { search: store }) }, code(store)), state));
-  }
-  if (!held && row.tenant_id !== null) {
-    const state = row.loaded ? badge("good", "loaded") : badge("warn", row.loaded === null ? "backlog" : "not loaded");
-    steps.push(step("tenant", h("a", { href: linkTo("tenants", { id: row.tenant_id }) }, code(row.tenant_id)), state));
-  }
-  return h("ol.chain", { "aria-label": "From the row to its tenant" }, steps);
 }

@@ -121,7 +121,7 @@ function tenantView(id) {
   return { element: h("div.stack", {}, back, outcome, summary, batches), refresh };
 }
 
-/** @param {{ batches: import("../src/control/batches.js").BatchView[], more: boolean }} answer */
+/** @param {{ batches: import("../src/operations/batches.js").BatchView[], more: boolean }} answer */
 function batchCard({ batches, more }) {
   const list = table(batches, [
     ["State", ({ state }) => badge(state === "pending" ? "plain" : "bad", state.replace("_", " "))],

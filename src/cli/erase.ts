@@ -33,8 +33,11 @@ function describePlan(plan: ErasurePlan): string[] {
 
 const CAUSES_SHOWN = 20;
 
-function describeWhatStays({ undecided, kept_history }: ErasurePlan): (string | false)[] {
+function describeWhatStays({ shared_rows, undecided, kept_history }: ErasurePlan): (string | false)[] {
   return [
+    shared_rows > 0 &&
+      `NOT this tenant's alone: ${plural(shared_rows, "claimed or shared row")}. Such rows leave its warehouse and lake, ` +
+        "and their images stay in the state.",
     undecided.length > 0 && "NOT decided: these held events stay, since nothing tells yet whose they are.",
     ...undecided.slice(0, CAUSES_SHOWN).map(({ source, cause, reason, table, events }) => {
       const list = `tenant-cdc ${reason === "missing_parent" ? "parked" : "quarantine"} list --cause ${cause}`;

@@ -30,6 +30,9 @@ async function printStatus(status: Status): Promise<void> {
     `\nLag ${age(status.lag_seconds)}, ${oldest("held event", status.oldest_held_seconds)}, ` +
       `${oldest("pending batch", status.oldest_pending_batch_seconds)}\n`,
   );
+  if (status.retracted > 0) {
+    await print(`${plural(status.retracted, "line")} retracted from tenants' lakes. "tenant-cdc audit" says why.\n`);
+  }
   const shown = await printTable(sources, [
     ["SOURCE", (one) => one.source],
     ["RECEIVED", (one) => one.events.received],

@@ -85,6 +85,9 @@ function addEvents(scrape: Scrape, { status, held }: Totals): void {
     "Messages received.",
     sources.map(({ source, events }) => [{ source }, events.received]),
   );
+  scrape.counter("retracted_lines_total", "Lines taken out of the lake of a tenant that did not own them.", [
+    [{}, status.retracted],
+  ]);
   scrape.gauge(
     "events",
     "Messages by their present outcome.",

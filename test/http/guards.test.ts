@@ -152,6 +152,7 @@ describe("without the token", () => {
     expect((await send(url, "/metrics")).text.split("\n")).toEqual(
       expect.arrayContaining([
         'tenant_cdc_events_received_total{source="kds"} 4',
+        "tenant_cdc_retracted_lines_total 0",
         'tenant_cdc_events{source="kds",outcome="routed"} 1',
         'tenant_cdc_events{source="kds",outcome="parked"} 2',
         'tenant_cdc_held_events{source="kds",reason="missing_store_mapping"} 3',
