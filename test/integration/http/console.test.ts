@@ -3,6 +3,7 @@ import { delimiter, join } from "node:path";
 import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { addressOf, TOKEN, withHeldStore } from "../../http/support.js";
+import { JOINT_TABLES, jointRows, member } from "../../route/joint.js";
 import { create, KDS_TABLES, order } from "../../support/events.js";
 import { until, workspace } from "../../support/workspace.js";
 
@@ -235,4 +236,46 @@ test("shows schema drift on the overview, as text, until it is dismissed", async
   await place.ok("sources", "dismiss-drift", "kds", "orders");
   await place.ok("run", "--once");
   await report.waitFor({ state: "detached" });
+});
+
+test("draws a path to each owner of a claimed row, as text, and says why another has none", async () => {
+  const place = workspace({ tables: JOINT_TABLES });
+  const many = Array.from({ length: 23 }, (_, at) => `s${at}`);
+  await place.map({
+    north: "t1",
+    north2: "t1",
+    south: "t2",
+    ...Object.fromEntries(many.map((store) => [store, "t2"])),
+  });
+  place.append([
+    ...jointRows(),
+    create("members", member(MARKUP, "north2", "u-north-south")),
+    ...many.map((store) => create("members", member(store, store, "u-north"))),
+  ]);
+  await place.ok("run", "--once");
+  const page = await open(place.start("console"));
+  await follow(page, "Find a row");
+  const find = async (table, key) => {
+    await page.getByLabel("Table").selectOption(table);
+    await page.getByLabel("id", { exact: true }).fill(key);
+    await press(page, "Find");
+  };
+  await find("avatars", "a-north-south");
+  expect(await chainOf(page, 11)).toEqual([
+    ...["avatars a-north-south routed", "users u-north-south routed"],
+    ...["claimed by members m-north-3 routed", "store north mapped", "tenant t1 loaded"],
+    ...[`claimed by members ${MARKUP} routed`, "store north2 mapped", "tenant t1 loaded"],
+    ...["claimed by members m-south routed", "store south mapped", "tenant t2 loaded"],
+  ]);
+  await see(page, "Store south: 1 open claim");
+  await follow(page, "m-south");
+  expect(await chainOf(page, 3)).toEqual(["members m-south routed", "store south mapped", "tenant t2 loaded"]);
+
+  await find("users", "u-north");
+  await see(page, "And 4 more owners.");
+  await find("countries", "nz");
+  await see(page, "Store north: shared with the account");
+  await find("replies", "r-secret");
+  expect(await chainOf(page, 2)).toEqual(["replies r-secret ignored", "notes n-secret filtered"]);
+  await see(page, "its ancestor notes n-secret fails");
 });
