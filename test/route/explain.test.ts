@@ -177,25 +177,29 @@ scenario("explains a live row beneath a held one", async (p) => {
   });
 });
 
-scenario("explains a live row that a change of rules has left with no place", async (p) => {
-  await p.play(
-    create("teams", { id: "t", store: "north" }),
-    create("members", { id: "lost", team: "t", squad: "never" }),
-    create("members", { id: "bare", team: "t", squad: null }),
-  );
-  p.reconfigure({ tables: membersBy("squad") });
-  await p.state.transaction(async (sql) => {
-    await interruptRouters(sql);
-    await saveChanges(sql, await readChanges(sql, p.config, true), false);
-  });
-  await p.play();
-  expect(await explain(p, "members", "lost")).toMatchObject({
-    outcome: "ignored",
-    unplaced: { reason: "missing_parent" },
-    summary: expect.stringContaining("because teams never has not been received. No tenant has it."),
-  });
-  expect(await explain(p, "members", "bare")).toMatchObject({ owners: [], unplaced: { reason: "missing_store" } });
-}, { tables: membersBy("team") });
+scenario(
+  "explains a live row that a change of rules has left with no place",
+  async (p) => {
+    await p.play(
+      create("teams", { id: "t", store: "north" }),
+      create("members", { id: "lost", team: "t", squad: "never" }),
+      create("members", { id: "bare", team: "t", squad: null }),
+    );
+    p.reconfigure({ tables: membersBy("squad") });
+    await p.state.transaction(async (sql) => {
+      await interruptRouters(sql);
+      await saveChanges(sql, await readChanges(sql, p.config, true), false);
+    });
+    await p.play();
+    expect(await explain(p, "members", "lost")).toMatchObject({
+      outcome: "ignored",
+      unplaced: { reason: "missing_parent" },
+      summary: expect.stringContaining("because teams never has not been received. No tenant has it."),
+    });
+    expect(await explain(p, "members", "bare")).toMatchObject({ owners: [], unplaced: { reason: "missing_store" } });
+  },
+  { tables: membersBy("team") },
+);
 
 function membersBy(via: string) {
   return { teams: JOINT_TABLES.teams, members: { key: "id", parent: { table: "teams", via } } };
