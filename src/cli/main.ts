@@ -5,6 +5,7 @@ import { codeOf, isDiskFull, messageOf, UsageError } from "../base/errors.js";
 import { addAuditCommand } from "./audit.js";
 import { addBatchesCommands } from "./batches.js";
 import { addCheckCommand } from "./check.js";
+import { addConfigCommands } from "./config.js";
 import { addConsoleCommand } from "./console.js";
 import { withExamples } from "./context.js";
 import { addDemoCommand } from "./demo.js";
@@ -43,6 +44,7 @@ for (const add of [
   addExplainCommand,
   addMappingsCommands,
   addTenantsCommands,
+  addConfigCommands,
   addHeldCommands,
   addSourcesCommands,
   addBatchesCommands,

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { HeldGroup, Status } from "../operations/status.js";
+import type { HeldGroup, SourceStatus, Status } from "../operations/status.js";
 import { reporting, withControl } from "./context.js";
 import { age, type Flags, plural, print, printable, printTable, toJson } from "./output.js";
 
@@ -35,7 +35,7 @@ async function printStatus(status: Status): Promise<void> {
     ["RECEIVED", (one) => one.events.received],
     ["LAST EVENT", (one) => one.last_event_at],
     ["ROUTER", (one) => one.router ?? "not running"],
-    ["NOTE", (one) => one.error ?? (one.has_tasks ? "has changes to carry out" : "")],
+    ["NOTE", noteOn],
   ]);
   await print(shown > 0 ? "" : 'Nothing has run yet. Start with "tenant-cdc run".\n');
   await printTable(tenants, [
@@ -61,6 +61,12 @@ async function printStatus(status: Status): Promise<void> {
   }
   await printHeldGroups(held);
   await printDrift(status.drift);
+}
+
+function noteOn({ error, changing_rules, has_tasks }: SourceStatus): string {
+  if (error !== null) return error;
+  if (changing_rules) return "has a change of rules to carry out";
+  return has_tasks ? "has changes to carry out" : "";
 }
 
 async function printDrift(drift: Status["drift"]): Promise<void> {

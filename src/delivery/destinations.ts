@@ -10,6 +10,7 @@ import { readRegistrations } from "../state/registries.js";
 import type { Sql } from "../state/sql.js";
 import { openWarehouse } from "../warehouse/open.js";
 import type { Target, Warehouse } from "../warehouse/warehouse.js";
+import { DeclaredColumns } from "./declared-columns.js";
 
 export interface Destination {
   readonly warehouse: Warehouse;
@@ -26,15 +27,18 @@ export class Destinations {
     private readonly openers: ReadonlyMap<string, () => Promise<Warehouse>>,
     /** Keeps loads and chores from acting for a state that was restored. */
     readonly mark?: MarkWatch,
+    /** What the warehouses read their tables' declared types from. */
+    readonly columns?: DeclaredColumns,
   ) {}
 
   static async open(config: Config, log: Log): Promise<Destinations> {
     const lake = await openLake(config.lake);
+    const columns = new DeclaredColumns(config);
     const openers = [...config.warehouses].map(([name, settings]): [string, () => Promise<Warehouse>] => [
       name,
-      () => openWarehouse(settings, { tables: config.tables, lake, log }),
+      () => openWarehouse(settings, { tables: columns.tables, lake, log }),
     ]);
-    return new Destinations(lake, new Map(openers), new MarkWatch(lake));
+    return new Destinations(lake, new Map(openers), new MarkWatch(lake), columns);
   }
 
   has(warehouse: string): boolean {

@@ -130,6 +130,7 @@ class Drain {
 
     this.#stage = "read";
     const changes = await collapse({ state, lake: destinations.lake }, load.tenant, batches);
+    await destinations.columns?.follow(state);
     this.#stage = "load";
     const { failed, catalog } = await warehouse.load(target, {
       changes,

@@ -47,6 +47,8 @@ export interface SourceStatus {
   readonly lag_seconds: number | null;
   /** Whether a release, move or command is still to be carried out. */
   readonly has_tasks: boolean;
+  /** Whether that includes a change of rules. No event is read until it is done. */
+  readonly changing_rules: boolean;
 }
 
 /** Held events that share a root cause. */
@@ -91,7 +93,8 @@ export async function readStatus({ state }: Pick<Control, "state">, now: number 
   const age = (time: number): number => Math.max(0, Math.round(now - time) / 1000);
   const records = await readSources(state);
   const { revision } = await readMeta(state);
-  const asked = new Set((await readOpenIntents(state)).map(({ sourceId }) => sourceId));
+  const intents = await readOpenIntents(state);
+  const asked = new Set(intents.map(({ sourceId }) => sourceId));
   const events = noCounts();
   const heldTimes: number[] = [];
   const sources: SourceStatus[] = [];
@@ -109,6 +112,7 @@ export async function readStatus({ state }: Pick<Control, "state">, now: number 
       last_event_at: isoTime(progress.lastEventAt),
       lag_seconds: router === null ? null : lagOf(progress, polled_at, has_tasks),
       has_tasks,
+      changing_rules: intents.some(({ sourceId, intent }) => sourceId === id && intent.kind === "change_rules"),
     });
   }
 

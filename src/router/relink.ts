@@ -25,28 +25,55 @@ import { asMapped } from "./intake.js";
 // all whose owners depend on theirs, in three steps. Each takes the tables in order, those that give owners first.
 //
 //   relink     reads each row's link and claims from its image, and puts the row in doubt. Nothing is delivered.
+//   forget     withdraws the rows of the tables that have left, and ends their claims.
 //   resettle   ends the doubt, and settles the row. By then all that it depends on has been settled under the new rules.
-//   forget     withdraws the rows of the tables that have left.
 //
 // No input is read until all three are done, and a row in doubt is sent to nobody. So nothing is delivered under a mixture.
 
-export function tasksOfChange(window: Window, { links, claims, removed, purges }: RulesChange): Task[] {
+/** Takes what is left of an earlier change off the agenda, and gives the tasks of both. */
+export function tasksOfChange(window: Window, change: RulesChange): Task[] {
   const { catalog, rules } = window;
   const byTable = groupBy(catalog.scopes.values(), ({ table }) => table);
-  const scans = (tables: readonly string[]): (ScopeScan & { table: string })[] =>
-    tables.flatMap((table) =>
-      (byTable.get(table) ?? []).map(({ id }) => ({ table, scope: id, after: [0, 0] as [number, number] })),
-    );
-  const affected = downstreamOf(rules, [...links, ...claims]);
-  for (const scope of affected.flatMap((table) => byTable.get(table) ?? [])) followIgnoreCase(window, scope);
-  if (purges) for (const scope of removed.flatMap((table) => byTable.get(table) ?? [])) retractTable(window, scope);
-  const readsOf = (table: string): "links" | "claims" | "nothing" =>
+  const scopesOf = (tables: readonly string[]): Scope[] => tables.flatMap((table) => byTable.get(table) ?? []);
+  const scanOf = ({ id }: Scope): ScopeScan => ({ scope: id, after: [0, 0] });
+  if (change.purges) for (const scope of scopesOf(change.removed)) retractTable(window, scope);
+  const { links, claims, removed, purges } = withUnfinished(window, change);
+  const affected = scopesOf(downstreamOf(rules, [...links, ...claims]));
+  for (const scope of affected) followIgnoreCase(window, scope);
+  const readsOf = ({ table }: Scope): "links" | "claims" | "nothing" =>
     links.includes(table) ? "links" : claims.includes(table) ? "claims" : "nothing";
+  // Relinking a row ends the claims that it no longer makes. The claimed row must be in doubt by then, or it would leave its
+  // tenant at once: with no purge, and although a claim of the new rules may be about to keep it there.
+  const mayHaveClaims = ({ table }: Scope): boolean =>
+    tableOf(rules, table)?.isClaimed || (links.includes(table) && claims.length > 0);
   return [
-    ...scans(affected).map(({ table, ...scan }): Task => ({ kind: "relink", reads: readsOf(table), ...scan })),
-    ...scans(affected).map(({ table, ...scan }): Task => ({ kind: "resettle", purges, ...scan })),
-    ...scans(removed).map(({ table, ...scan }): Task => ({ kind: "forget", ...scan })),
+    ...affected.filter(mayHaveClaims).map((scope): Task => ({ kind: "relink", reads: "nothing", ...scanOf(scope) })),
+    ...affected.map((scope): Task => ({ kind: "relink", reads: readsOf(scope), ...scanOf(scope) })),
+    ...scopesOf(removed).map((scope): Task => ({ kind: "forget", ...scanOf(scope) })),
+    ...affected.map((scope): Task => ({ kind: "resettle", purges, ...scanOf(scope) })),
   ];
+}
+
+/**
+ * A run may start with a further change while an apply is half done. Taken one after the other, the second would settle rows
+ * that the first has not relinked yet. So the two become one, which starts again with the tables that are not finished.
+ */
+function withUnfinished({ catalog }: Window, change: RulesChange): RulesChange {
+  const { agenda } = catalog.progress;
+  const [links, claims, removed] = [[...change.links], [...change.claims], new Set(change.removed)];
+  let { purges } = change;
+  for (const task of agenda.splice(0)) {
+    if (task.kind !== "relink" && task.kind !== "resettle" && task.kind !== "forget") {
+      agenda.push(task);
+      continue;
+    }
+    const table = catalog.scopes.get(task.scope)?.table ?? "";
+    if (task.kind === "forget") removed.add(table);
+    else if (task.kind === "relink" && task.reads === "links") links.push(table);
+    else claims.push(table);
+    if (task.kind === "resettle") purges ||= task.purges;
+  }
+  return { links, claims, removed: [...removed], purges };
 }
 
 /** A table's comparisons come from its events, and would otherwise follow `ignore_case` only with the next. */

@@ -60,7 +60,8 @@ export interface SetupChange {
   /** Undefined for a new source. */
   readonly source: SourceRecord | undefined;
   readonly setup: Setup;
-  /** The differences in tables that have rows. Only `config apply` makes those. */
+  readonly differences: readonly Difference[];
+  /** Those in tables that have rows. Only `config apply` makes those. */
   readonly toApply: readonly Difference[];
   readonly tables: Omit<RulesChange, "purges">;
   /** Scopes whose rows have no owner and were read under other names, and those of them that were read from another schema. */
@@ -89,6 +90,7 @@ export async function readChanges(sql: Sql, config: RoutingConfig, removes: bool
         name,
         source,
         setup,
+        differences: [],
         toApply: [],
         tables: { links: [], claims: [], removed },
         reset: [],
@@ -147,7 +149,7 @@ async function compare(
     else if (await hasOwnedRows(sql, idsOf(table))) toApply.push(difference);
   }
   const tables = { ...tablesToReread(before, setup, differences), removed };
-  return { name: source.name, source, setup, toApply, tables, reset, otherHome };
+  return { name: source.name, source, setup, differences, toApply, tables, reset, otherHome };
 }
 
 /** Another schema's rows would be taken for versions of these, and their children would follow these stores. */

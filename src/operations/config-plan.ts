@@ -1,0 +1,80 @@
+import type { Why } from "../ownership/held-event.js";
+import { whyOf } from "../ownership/holding.js";
+import { isPlacement, locate } from "../ownership/settle.js";
+import { readChanges, saveChanges } from "../router/setup.js";
+import { interruptRouters } from "../state/meta.js";
+import { readRegistries } from "../state/registries.js";
+import { rowsOfScope } from "../state/rows.js";
+import { readSource } from "../state/sources.js";
+import type { Sql } from "../state/sql.js";
+import { type ConfigChanges, summarize } from "./config-changes.js";
+import { copyForChanges } from "./config-copy.js";
+import { Rehearsal, type TenantChange } from "./config-rehearsal.js";
+import { inSnapshot } from "./config-snapshot.js";
+import type { Control } from "./control.js";
+import { SourceReader } from "./view.js";
+
+/** The rows of one table that no tenant could be found for, for one reason. */
+export interface Unowned {
+  readonly source: string;
+  readonly table: string;
+  readonly reason: Why["reason"];
+  readonly rows: number;
+}
+
+export interface ConfigPlan extends ConfigChanges {
+  readonly tenants: readonly TenantChange[];
+  readonly unowned: readonly Unowned[];
+  /** The columns that would come or go. Every column is delivered, so there are none. */
+  readonly columns: readonly never[];
+}
+
+const PAGE_ROWS = 2000;
+
+/** Tells what `applyConfig` would do, by doing it on a copy. The state is only read. */
+export async function planConfig({ config, state }: Pick<Control, "config" | "state">): Promise<ConfigPlan> {
+  const rehearsal = await Rehearsal.open();
+  try {
+    const { changes, affected } = await inSnapshot(state, async (sql) => {
+      const changes = await readChanges(sql, config, true);
+      return { changes, affected: await copyForChanges(sql, rehearsal.state, changes) };
+    });
+    // What earlier commands have left to do would happen with no apply too, so it is not counted.
+    for (const source of affected.keys()) await rehearsal.route(source);
+    await rehearsal.restartCount();
+    await rehearsal.state.transaction(async (sql) => {
+      await interruptRouters(sql);
+      await saveChanges(sql, changes, false);
+    });
+    const unowned: Unowned[] = [];
+    for (const [source, tables] of affected) {
+      await rehearsal.route(source);
+      unowned.push(...(await countUnowned(rehearsal.state, source, tables)));
+    }
+    return { ...summarize(changes, config), tenants: await rehearsal.readCount(), unowned, columns: [] };
+  } finally {
+    await rehearsal.close();
+  }
+}
+
+async function countUnowned(sql: Sql, source: string, tables: readonly string[]): Promise<Unowned[]> {
+  const record = await readSource(sql, source);
+  if (record === undefined) return [];
+  const reader = await SourceReader.open(sql, record, (await readRegistries(sql)).directory);
+  const [view] = reader.view();
+  const counts = new Map<string, Unowned>();
+  for (const { id, table } of reader.catalog.scopes.values()) {
+    if (!tables.includes(table)) continue;
+    const pages = reader.pages((last) => rowsOfScope(sql, id, [last?.storeId ?? 0, last?.id ?? 0], PAGE_ROWS));
+    for await (const rows of pages) {
+      for (const row of rows) {
+        const result = locate(view, row);
+        if (isPlacement(result) || (row.held ?? row.live) === null) continue;
+        const { reason } = whyOf(row, result);
+        const name = `${table} ${reason}`;
+        counts.set(name, { source, table, reason, rows: (counts.get(name)?.rows ?? 0) + 1 });
+      }
+    }
+  }
+  return [...counts].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, count]) => count);
+}
