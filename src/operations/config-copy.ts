@@ -5,7 +5,7 @@ import { readMeta } from "../state/meta.js";
 import { CHANGING, FIXED, IMAGES, type RowRecord } from "../state/row-record.js";
 import { readLargeImages, rowsById, rowsOfScope } from "../state/rows.js";
 import { rulesOf } from "../state/setup.js";
-import { idRange, type SourceRecord } from "../state/sources.js";
+import { idRange, readSources, type SourceRecord } from "../state/sources.js";
 import type { BulkTable, Parameter, Sql, Value } from "../state/sql.js";
 
 // Copies into a scratch state what a router needs to carry out a change of rules, and no other table's rows.
@@ -39,6 +39,9 @@ export async function copyForChanges(
   changes: readonly SetupChange[],
 ): Promise<Map<string, string[]>> {
   await to.run("update meta set revision = ?", [(await readMeta(from)).revision]);
+  // A router passes over an intent whose id it has seen, so the copy must not count from 1 again.
+  const lastIntent = Math.max(0, ...(await readSources(from)).map(({ progress }) => progress.lastIntent));
+  await to.run("insert into sqlite_sequence (name, seq) values ('intents', ?)", [lastIntent]);
   for (const part of COMMON) await copyPart(from, to, part);
   const affected = new Map<string, string[]>();
   for (const change of changes) {

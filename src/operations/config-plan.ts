@@ -1,6 +1,8 @@
 import type { Why } from "../ownership/held-event.js";
 import { whyOf } from "../ownership/holding.js";
+import type { Row } from "../ownership/row.js";
 import { isPlacement, locate } from "../ownership/settle.js";
+import type { View } from "../ownership/window.js";
 import { readChanges, saveChanges } from "../router/setup.js";
 import { interruptRouters } from "../state/meta.js";
 import { readRegistries } from "../state/registries.js";
@@ -9,7 +11,8 @@ import { readSource } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
 import { type ConfigChanges, summarize } from "./config-changes.js";
 import { copyForChanges } from "./config-copy.js";
-import { Rehearsal, type TenantChange } from "./config-rehearsal.js";
+import { Holders, type TenantChange } from "./config-holders.js";
+import { Rehearsal } from "./config-rehearsal.js";
 import { inSnapshot } from "./config-snapshot.js";
 import type { Control } from "./control.js";
 import { SourceReader } from "./view.js";
@@ -39,42 +42,52 @@ export async function planConfig({ config, state }: Pick<Control, "config" | "st
       const changes = await readChanges(sql, config, true);
       return { changes, affected: await copyForChanges(sql, rehearsal.state, changes) };
     });
-    // What earlier commands have left to do would happen with no apply too, so it is not counted.
-    for (const source of affected.keys()) await rehearsal.route(source);
-    await rehearsal.restartCount();
-    await rehearsal.state.transaction(async (sql) => {
+    const scratch = rehearsal.state;
+    const holders = await Holders.create(scratch);
+    // What earlier commands have left to do would happen with no apply too, so it is done before the count starts.
+    for (const [source, tables] of affected) {
+      await rehearsal.route(source);
+      for await (const [, rows] of pagesOf(scratch, source, tables)) await holders.note("before", rows);
+    }
+    await scratch.transaction(async (sql) => {
       await interruptRouters(sql);
       await saveChanges(sql, changes, false);
     });
-    const unowned: Unowned[] = [];
+    const unowned = new Map<string, Unowned>();
     for (const [source, tables] of affected) {
       await rehearsal.route(source);
-      unowned.push(...(await countUnowned(rehearsal.state, source, tables)));
+      for await (const [view, rows] of pagesOf(scratch, source, tables)) {
+        await holders.note("after", rows);
+        for (const row of rows) countIfUnowned(unowned, view, row);
+      }
     }
-    return { ...summarize(changes, config), tenants: await rehearsal.readCount(), unowned, columns: [] };
+    return {
+      ...summarize(changes, config),
+      tenants: await holders.count(),
+      unowned: [...unowned].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, count]) => count),
+      columns: [],
+    };
   } finally {
     await rehearsal.close();
   }
 }
 
-async function countUnowned(sql: Sql, source: string, tables: readonly string[]): Promise<Unowned[]> {
+async function* pagesOf(sql: Sql, source: string, tables: readonly string[]): AsyncGenerator<[View, Row[]]> {
   const record = await readSource(sql, source);
-  if (record === undefined) return [];
+  if (record === undefined) return;
   const reader = await SourceReader.open(sql, record, (await readRegistries(sql)).directory);
   const [view] = reader.view();
-  const counts = new Map<string, Unowned>();
   for (const { id, table } of reader.catalog.scopes.values()) {
     if (!tables.includes(table)) continue;
     const pages = reader.pages((last) => rowsOfScope(sql, id, [last?.storeId ?? 0, last?.id ?? 0], PAGE_ROWS));
-    for await (const rows of pages) {
-      for (const row of rows) {
-        const result = locate(view, row);
-        if (isPlacement(result) || (row.held ?? row.live) === null) continue;
-        const { reason } = whyOf(row, result);
-        const name = `${table} ${reason}`;
-        counts.set(name, { source, table, reason, rows: (counts.get(name)?.rows ?? 0) + 1 });
-      }
-    }
+    for await (const rows of pages) yield [view, rows];
   }
-  return [...counts].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, count]) => count);
+}
+
+function countIfUnowned(counts: Map<string, Unowned>, view: View, row: Row): void {
+  const result = locate(view, row);
+  if (isPlacement(result) || (row.held ?? row.live) === null) return;
+  const [{ source }, { table }, { reason }] = [view.catalog, row, whyOf(row, result)];
+  const name = `${source} ${table} ${reason}`;
+  counts.set(name, { source, table, reason, rows: (counts.get(name)?.rows ?? 0) + 1 });
 }

@@ -21,7 +21,11 @@ function randomRules(pick: Pick) {
   const tables: Record<string, object> = {};
   for (let left = NAMES; left.length > pick([0, 0, 0, 1]); left = left.filter((name) => !(name in tables))) {
     const earlier = Object.keys(tables);
-    const entry = () => ({ table: pick(earlier), via: pick(["x", "y"]), when: pick([undefined, undefined, { kind: 1 }]) });
+    const entry = () => ({
+      table: pick(earlier),
+      via: pick(["x", "y"]),
+      when: pick([undefined, undefined, { kind: 1 }]),
+    });
     const parent = () => ({ ...entry(), all_owners: true });
     const store = pick(["store", "shop"]);
     const roots = [{ store }, { store }, { shared: true }, { store, shared: { when: { kind: 1 } } }];

@@ -112,7 +112,10 @@ describe("a change of", () => {
   );
 
   onDesk("direction makes a parent its child's child", async (p) => {
-    await p.play(update("notes", { id: 1, on: 1, store: "south" }), update("tickets", { id: 1, store: "north", note: 1 }));
+    await p.play(
+      update("notes", { id: 1, on: 1, store: "south" }),
+      update("tickets", { id: 1, store: "north", note: 1 }),
+    );
     await p.play(create("notes", { id: 2, on: 1 }), remove("notes", { id: 2 }));
     await changeRules(p, { ...DESK, notes: own, tickets: under("notes", "note") });
     expect(loaded(p)).toEqual(["t2 contacts 1", "t2 files 1", "t2 notes 1", "t2 tickets 1"]);

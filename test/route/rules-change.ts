@@ -40,7 +40,9 @@ export async function changeRules(p: Scenario, tables: object, history: "keep" |
   expect(plan.tenants).toEqual(countChanges(before, after));
   for (const [tenant, count] of history === "keep" ? lineCounts : []) {
     const lines = p.rawChanges(tenant).slice(count);
-    const wrong = lines.filter(({ op, table, key }) => after.includes(`${tenant} ${table} ${key}`) !== (op === "upsert"));
+    const wrong = lines.filter(
+      ({ op, table, key }) => after.includes(`${tenant} ${table} ${key}`) !== (op === "upsert"),
+    );
     expect(wrong).toEqual([]);
   }
   return plan;
