@@ -65,7 +65,10 @@ export class Fetcher {
     name((scope, key, keyHash = hashKey(key)) => {
       if (scope === undefined) return;
       const hash = hashIn(scope, keyHash);
-      if (rows.catalog.seen?.mayHave(hash) === false || rows.find(scope, key, keyHash)) return;
+      if (rows.catalog.seen?.mayHave(hash) === false) return;
+      // A stored row that has had no event may be another spelling, from before `ignore_case`, of one that has.
+      const found = rows.find(scope, key, keyHash);
+      if (found !== undefined && !(found.stored && found.isUnseen)) return;
       missing.push(hash);
       const formerHash = rows.formerHashOf(key, keyHash);
       if (formerHash !== keyHash) missing.push(hashIn(scope, formerHash));

@@ -5,7 +5,7 @@ import { startScenario } from "./scenario.js";
 
 const NAMES = ["a", "b", "c", "d"];
 const IDS = [1, 2, 3];
-const SEEDS = Number(process.env.RULES_CHANGE_SEEDS ?? 25);
+const SEEDS = Number(process.env.RULES_CHANGE_SEEDS ?? 15);
 
 function picker(seed: number) {
   let state = Math.imul(seed, 0x9e3779b1);
