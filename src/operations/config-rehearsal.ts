@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { Router, WINDOW_LIMITS } from "../router/router.js";
+import { Router, WINDOW_LIMITS, type WindowLimits } from "../router/router.js";
 import type { Source } from "../source/source.js";
 import { migrate } from "../state/migrations.js";
 import { readSource, takeSource } from "../state/sources.js";
@@ -8,6 +8,8 @@ import { openSqlite } from "../state/sqlite.js";
 import { makeTemporaryFolder, removeTemporaryFolder } from "../warehouse/scratch.js";
 
 const OWNER = "config plan";
+/** Smaller than a pipeline's, as one may be running on the same machine. */
+const LIMITS: WindowLimits = { ...WINDOW_LIMITS, events: 10_000, rows: 10_000, intervalMs: Infinity };
 const NO_INPUT: Source = {
   read: async () => ({ messages: [], drained: true, cursorAfter: () => null }),
   committed: async () => {},
@@ -42,8 +44,14 @@ export class Rehearsal {
     await takeSource(state, name, OWNER);
     const record = await readSource(state, name);
     if (record === undefined) return;
-    const limits = { ...WINDOW_LIMITS, events: WINDOW_LIMITS.rows, intervalMs: Infinity };
-    const options = { state, limits, owner: OWNER, once: true, signal: new AbortController().signal, now: Date.now };
+    const options = {
+      state,
+      limits: LIMITS,
+      owner: OWNER,
+      once: true,
+      signal: new AbortController().signal,
+      now: Date.now,
+    };
     const router = await Router.open(options, record, NO_INPUT);
     for (let isIdle = false; !isIdle; ) {
       isIdle = await router.routeWindow();
