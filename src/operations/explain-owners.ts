@@ -1,5 +1,5 @@
 import { EVERYONE } from "../model/link.js";
-import { stateOf } from "../ownership/joint.js";
+import { stateOf } from "../ownership/copies.js";
 import type { Row } from "../ownership/row.js";
 import { trace } from "../ownership/trace.js";
 import type { View } from "../ownership/window.js";

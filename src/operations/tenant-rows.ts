@@ -1,5 +1,5 @@
 import { EVERYONE } from "../model/link.js";
-import { stateOf } from "../ownership/joint.js";
+import { stateOf } from "../ownership/copies.js";
 import type { Row } from "../ownership/row.js";
 import { readMappingHistory, readRegistries } from "../state/registries.js";
 import { rowsOwnedBy } from "../state/rows.js";

@@ -1,7 +1,12 @@
+import { EVERYONE } from "../model/link.js";
 import type { AudienceTask } from "../model/task.js";
 import { tenantsIn } from "../registry/look-up.js";
 import type { Account, Listener } from "../rows/scope.js";
-import type { Evidence } from "./send.js";
+import type { Owners } from "./copies.js";
+import { isOpen, labelOf, setState, stateOf } from "./copies.js";
+import type { Row } from "./row.js";
+import type { Evidence, Occasion } from "./send.js";
+import { send, sendRemoval } from "./send.js";
 import type { Window } from "./window.js";
 
 // A shared row keeps no list of tenants. Its account keeps one for all of them, the audience. A tenant is in it from the moment
@@ -28,6 +33,16 @@ export function listenerEvidence(window: Window, account: Account, tenant: strin
     catalog.changed.accounts.add(account);
   }
   return undefined;
+}
+
+/** For sending a tenant a shared row that it already has. An inactive mapping is enough for that. */
+export function keptListenerEvidence(
+  { directory, catalog }: Window,
+  account: Account,
+  tenant: string,
+): Evidence | undefined {
+  const own = tenantsIn(directory, catalog.source, account.name).all.get(tenant);
+  return own && { tenant: directory.tenantOf(own), store: own.store_guid, revision: own.revision, shared: true };
 }
 
 export type AudienceStep = NonNullable<AudienceTask["scan"]>["step"];
@@ -69,4 +84,64 @@ export function endStep(window: Window, account: Account, tenant: string, step: 
   if (step === "leave") audience.delete(tenant);
   else if (listener !== undefined) listener.missedSince = null;
   window.catalog.changed.accounts.add(account);
+}
+
+export function isListening(window: Window, { scope: { account } }: Row, tenant: string): boolean {
+  return (
+    audienceOf(window, account).has(tenant) &&
+    tenantsIn(window.directory, window.catalog.source, account.name).active.has(tenant)
+  );
+}
+
+/** False if the window filled up first. `keepers` have the row already, from before it was shared. */
+export function sendToAudience(window: Window, row: Row, occasion: Occasion, keepers: ReadonlySet<string>): boolean {
+  const copy = row.copies?.get(EVERYONE);
+  if (copy === undefined || copy.state === "current") return true;
+  const { account } = row.scope;
+  const isFirst = copy.state === "unsent";
+  const from = copy.sentTo ?? 0;
+  const listeners = [...audienceOf(window, account).keys()];
+  let sentTo = from;
+  for (; sentTo < listeners.length && (sentTo === from || !window.outbox.isFull); sentTo++) {
+    const tenant = listeners[sentTo] ?? "";
+    const state = stateOf(row, tenant);
+    const evidence = state === "current" ? undefined : listenerEvidence(window, account, tenant);
+    if (evidence === undefined) continue;
+    send(window, row, evidence, occasion, state === "unsent" && !keepers.has(tenant));
+    setState(window, row, tenant, "current");
+  }
+  const isDone = sentTo === listeners.length;
+  if (isFirst) copy.since = window.registries.revision;
+  copy.state = isDone ? "current" : "behind";
+  copy.sentTo = isDone ? undefined : sentTo;
+  window.changes.owner(row, EVERYONE);
+  return isDone;
+}
+
+/** The visit to each shared row when a tenant joins the audience, or catches up. `owners` is null if the row stays. */
+export function giveToListener(
+  window: Window,
+  row: Row,
+  evidence: Evidence,
+  owners: Owners | null,
+  joins: boolean,
+): void {
+  const copy = row.copies?.get(EVERYONE);
+  const { tenantId } = evidence.tenant;
+  if (copy === undefined || copy.state === "unsent" || row.live === null) return;
+  if (owners === null || !isOpen(owners, EVERYONE)) {
+    // It may bring no tenant anything now. Once it may, the whole audience is sent it again.
+    Object.assign(copy, { state: "behind", sentTo: undefined });
+    window.changes.owner(row, EVERYONE);
+    return;
+  }
+  const own = row.copies?.stateOf(tenantId);
+  if (own !== "current") send(window, row, evidence, { path: owners.path, position: null }, joins && own === "unsent");
+  setState(window, row, tenantId, "current");
+}
+
+/** The visit to each shared row when a tenant leaves the audience. */
+export function takeFromListener(window: Window, row: Row, tenant: string): void {
+  if (stateOf(row, tenant) === "unsent") return;
+  if (row.copies?.stateOf(tenant) === "unsent") sendRemoval(window, row, tenant, labelOf(row, tenant));
 }

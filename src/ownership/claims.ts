@@ -1,9 +1,9 @@
 import type { Version } from "../model/version.js";
 import { lifeOf, namesEarlierLife } from "../rows/lives.js";
 import { laterOf } from "../rows/order.js";
+import type { Owners } from "./copies.js";
 import { disproveClaims, groundsOfClaim } from "./grounds.js";
-import type { Owners } from "./joint.js";
-import type { Claim, Row, Standing, Tally } from "./row.js";
+import type { Claim, ClaimState, Row, Tally } from "./row.js";
 import { SETTLE } from "./visits.js";
 import type { Window } from "./window.js";
 
@@ -20,7 +20,7 @@ export function setClaims(window: Window, row: Row, targets: readonly Row[], at:
   const ended = row.claims.filter(({ target }) => !targets.includes(target));
   if (ended.length > 0 && at !== null) disproveClaims(window, row, at);
   for (const claim of ended.filter(isCounted)) {
-    for (const [store, standing] of row.counted ?? []) adjust(window, row, claim, store, standing, undefined, NO_PATH);
+    for (const [store, state] of row.counted ?? []) adjust(window, row, claim, store, state, undefined, NO_PATH);
   }
   row.claims = [...new Set(targets)].map(
     (target) => row.claims.find((claim) => claim.target === target) ?? { target, life: null, since: null },
@@ -50,7 +50,7 @@ export function recount(window: Window, row: Row, owners: Owners | null, stores?
   const counting = row.claims.filter(isCounted);
   for (const store of stores ??
     new Set([...counted.keys(), ...(row.copies?.stores() ?? []), ...(row.store === null ? [] : [row.store])])) {
-    const [was, now] = [counted.get(store), standingOf(row, trusted, store)];
+    const [was, now] = [counted.get(store), claimStateFor(row, trusted, store)];
     for (const claim of counting) adjust(window, row, claim, store, was, now, path);
     if (now === was) continue;
     if (now === undefined) counted.delete(store);
@@ -61,26 +61,26 @@ export function recount(window: Window, row: Row, owners: Owners | null, stores?
     if (isCounted(claim) || namesEarlierLife(row, claim.target)) continue;
     claim.life = lifeOf(claim.target);
     claim.since = { rank: row.rank, time: row.time };
-    for (const [store, standing] of counted) adjust(window, row, claim, store, undefined, standing, path);
+    for (const [store, state] of counted) adjust(window, row, claim, store, undefined, state, path);
     window.changes.row(row);
   }
 }
 
-function standingOf(row: Row, owners: Owners | null, store: string): Standing | undefined {
+function claimStateFor(row: Row, owners: Owners | null, store: string): ClaimState | undefined {
   const isDelivered =
     row.copies === null ? row.store === store && row.tenant !== null : row.copies.get(store) !== undefined;
   if (row.live === null || !isDelivered) return undefined;
   return (owners?.byStore.get(store)?.open ?? 0) > 0 ? "open" : "suspended";
 }
 
-/** Moves one claim from one standing to another, in its target's tally for a store. Undefined is no standing. */
+/** Moves one claim from one state to another, in its target's tally for a store. Undefined is not counted. */
 function adjust(
   window: Window,
   row: Row,
   { target, since }: Claim,
   store: string,
-  was: Standing | undefined,
-  now: Standing | undefined,
+  was: ClaimState | undefined,
+  now: ClaimState | undefined,
   path: readonly Row[],
 ): void {
   if (was === now && now !== "open") return;
@@ -102,10 +102,10 @@ function adjust(
   if (tally.open + tally.suspended === 0) target.tallies.delete(store);
   else target.tallies.set(store, tally);
   window.changes.owner(target, store);
-  if (hasNewGrounds || standingIn(tally) !== standingIn(old)) window.visits.claimed(target, store);
+  if (hasNewGrounds || stateOfTally(tally) !== stateOfTally(old)) window.visits.settleClaimed(target, store);
 }
 
-function standingIn({ open, suspended }: Tally): Standing | undefined {
+function stateOfTally({ open, suspended }: Tally): ClaimState | undefined {
   return open > 0 ? "open" : suspended > 0 ? "suspended" : undefined;
 }
 

@@ -1,9 +1,9 @@
 import type { DeliveredRow } from "../model/delivery.js";
 import { EVERYONE } from "../model/link.js";
-import { isStoreOf, lookUp, tenantsIn } from "../registry/look-up.js";
-import { audienceOf, listenerEvidence } from "./audience.js";
-import type { Copy, CopyState } from "./copies.js";
-import { betterOf, Copies } from "./copies.js";
+import { isStoreOf, lookUp } from "../registry/look-up.js";
+import { audienceOf, isListening, keptListenerEvidence, listenerEvidence, sendToAudience } from "./audience.js";
+import type { Copy, CopyState, Owners } from "./copies.js";
+import { betterOf, Copies, holdersOf, isOpen, labelOf, setState, stateOf } from "./copies.js";
 import { noteLostOwner } from "./grounds.js";
 import type { Row } from "./row.js";
 import type { Evidence, Occasion } from "./send.js";
@@ -12,14 +12,6 @@ import type { Window } from "./window.js";
 
 // Keeps the copies of a joint row in step with its owners, and sends each tenant what that takes. A tenant gets the row once,
 // however many of its stores own it, and loses it with the last.
-
-/** The owners of a joint row. */
-export interface Owners {
-  /** An owner with no open claim is suspended. */
-  readonly byStore: ReadonlyMap<string, { readonly open: number }>;
-  /** The parents that lead to the row's anchor. */
-  readonly path: readonly Row[];
-}
 
 /** A tenant that has lost a copy, and may have lost the row. */
 interface Loss extends Pick<DeliveredRow, "store" | "shared"> {
@@ -54,19 +46,17 @@ export function followOwners(
     if (tenant !== null && tenant !== EVERYONE) setState(window, row, tenant, state);
     window.changes.owner(row, store);
   }
-  for (const [tenant, loss] of losses)
-    if (endLoss(window, row, tenant, loss, tenants.has(EVERYONE))) tenants.add(tenant);
+  // A row that has just become shared stays with the tenants that are about to be sent it again.
+  const keepers = new Set(
+    tenants.has(EVERYONE) && row.live !== null ? [...losses.keys()].filter((one) => isListening(window, row, one)) : [],
+  );
+  for (const [tenant, loss] of losses) if (!keepers.has(tenant)) endLoss(window, row, tenant, loss, owners);
   if (owners === null || row.live === null) return;
   const occasion = { path: owners.path, position };
-  const isDone =
-    (!isOpen(owners, EVERYONE) || sendToAudience(window, row, occasion)) &&
-    [...tenants].every((tenant, at) => {
-      // Each window sends at least one line, so that the row is finished in the end.
-      if (at > 0 && window.outbox.isFull && stateOf(row, tenant) !== "current") return false;
-      if (tenant !== EVERYONE) sendToTenant(window, row, tenant, owners, occasion);
-      return true;
-    });
-  if (!isDone) window.visits.unfinished(row, position);
+  const isAudienceDone = !isOpen(owners, EVERYONE) || sendToAudience(window, row, occasion, keepers);
+  tenants.delete(EVERYONE);
+  if (!isAudienceDone || !sendToTenants(window, row, tenants, owners, occasion))
+    window.visits.unfinished(row, position);
 }
 
 /** A sole row that becomes joint starts with a copy for what its tenant has. */
@@ -101,10 +91,6 @@ export function makeSole(window: Window, row: Row, keeper: string | null): CopyS
   return kept;
 }
 
-function isOpen(owners: Owners | null, store: string): boolean {
-  return (owners?.byStore.get(store)?.open ?? 0) > 0;
-}
-
 /** Only an open owner with an active mapping brings a tenant. Any other keeps the one it has, while it is that tenant's store. */
 function tenantFor(
   { directory, catalog }: Window,
@@ -132,47 +118,13 @@ function dropCopy(window: Window, row: Row, copies: Copies, copy: Copy, losses: 
   copies.delete(copy);
 }
 
-/** Removes the row from a tenant that has no other way to it. Tells whether that tenant must be sent it again instead. */
-function endLoss(
-  window: Window,
-  row: Row,
-  tenant: string,
-  { store, shared, state }: Loss,
-  isNowShared: boolean,
-): boolean {
-  const { directory, catalog } = window;
-  const { account } = row.scope;
-  if (stateOf(row, tenant) === "unsent") {
-    // A row that has just become shared is about to be sent to this tenant again.
-    const returns =
-      isNowShared &&
-      row.live !== null &&
-      state !== "unsent" &&
-      audienceOf(window, account).has(tenant) &&
-      tenantsIn(directory, catalog.source, account.name).active.has(tenant);
-    if (!returns) sendRemoval(window, row, tenant, { store, shared });
-    return false;
-  }
-  // A store that has left the tenant may be purged, with the line that brought the row. So it needs a line by another store.
-  if (shared || isStoreOf(directory, catalog.source, account.name, store, tenant)) return false;
-  setState(window, row, tenant, "behind");
-  return true;
-}
-
-/** What a tenant has of a joint row, by its own stores or as one of the audience. */
-export function stateOf(row: Row, tenant: string): CopyState {
-  const own = row.copies?.stateOf(tenant) ?? "unsent";
-  const shared = row.copies?.get(EVERYONE);
-  const listener = shared && row.scope.account.audience?.get(tenant);
-  if (shared === undefined || listener === undefined || shared.state === "unsent") return own;
-  if (listener.missedSince === null) return betterOf(own, shared.state);
-  return betterOf(own, (shared.since ?? 0) < listener.missedSince ? "behind" : "unsent");
-}
-
-function setState(window: Window, row: Row, tenant: string, state: CopyState): void {
-  for (const copy of row.copies?.of(tenant) ?? []) {
-    if (copy.state !== state) window.changes.owner(row, copy.store);
-    copy.state = state;
+/** Removes the row from a tenant that has no other way to it. */
+function endLoss(window: Window, row: Row, tenant: string, { store, shared }: Loss, owners: Owners | null): void {
+  if (stateOf(row, tenant) === "unsent") sendRemoval(window, row, tenant, { store, shared });
+  else if (!shared && !isStoreOf(window.directory, window.catalog.source, row.scope.account.name, store, tenant)) {
+    // The store has gone to another tenant, and may be purged from this one. That would take the raw line that brought the
+    // row, so the tenant is sent it again, in the name of a store that it keeps.
+    resendCopy(window, row, tenant, owners?.path ?? null);
   }
 }
 
@@ -185,14 +137,27 @@ export function outdateCopies(window: Window, row: Row): void {
   }
 }
 
-function sendToTenant(window: Window, row: Row, tenant: string, owners: Owners, occasion: Occasion): void {
-  const state = stateOf(row, tenant);
-  if (state !== "current") {
-    const evidence = evidenceOf(window, row, tenant, owners);
-    if (evidence === undefined) return;
-    send(window, row, evidence, occasion, state === "unsent");
+/** False if the window filled up first. At least one line is sent, so that the row is finished in the end. */
+function sendToTenants(
+  window: Window,
+  row: Row,
+  tenants: Iterable<string>,
+  owners: Owners,
+  occasion: Occasion,
+): boolean {
+  let hasSent = false;
+  for (const tenant of tenants) {
+    const state = stateOf(row, tenant);
+    if (state !== "current") {
+      const evidence = evidenceOf(window, row, tenant, owners);
+      if (evidence === undefined) continue;
+      if (hasSent && window.outbox.isFull) return false;
+      send(window, row, evidence, occasion, state === "unsent");
+      hasSent = true;
+    }
+    setState(window, row, tenant, "current");
   }
-  setState(window, row, tenant, "current");
+  return true;
 }
 
 /** The tenant's open, mapped owners of the row, if it has any. */
@@ -204,31 +169,6 @@ function evidenceOf({ directory, catalog }: Window, row: Row, tenant: string, ow
   return first && (rest.length === 0 ? first : { ...first, also: rest.map(({ store }) => store) });
 }
 
-/** False if the window filled up first. */
-function sendToAudience(window: Window, row: Row, occasion: Occasion): boolean {
-  const copy = row.copies?.get(EVERYONE);
-  if (copy === undefined || copy.state === "current") return true;
-  const { account } = row.scope;
-  const isFirst = copy.state === "unsent";
-  const from = copy.sentTo ?? 0;
-  const listeners = [...audienceOf(window, account).keys()];
-  let sentTo = from;
-  for (; sentTo < listeners.length && (sentTo === from || !window.outbox.isFull); sentTo++) {
-    const tenant = listeners[sentTo] ?? "";
-    const state = stateOf(row, tenant);
-    const evidence = state === "current" ? undefined : listenerEvidence(window, account, tenant);
-    if (evidence === undefined) continue;
-    send(window, row, evidence, occasion, state === "unsent");
-    setState(window, row, tenant, "current");
-  }
-  const isDone = sentTo === listeners.length;
-  if (isFirst) copy.since = window.registries.revision;
-  copy.state = isDone ? "current" : "behind";
-  copy.sentTo = isDone ? undefined : sentTo;
-  window.changes.owner(row, EVERYONE);
-  return isDone;
-}
-
 /** Takes the row from every tenant that has it. Its copies stay, as its owners have not changed. */
 export function withdrawCopies(window: Window, row: Row): void {
   for (const tenant of holdersOf(row)) sendRemoval(window, row, tenant, labelOf(row, tenant));
@@ -236,20 +176,6 @@ export function withdrawCopies(window: Window, row: Row): void {
     if (copy.state !== "unsent") window.changes.owner(row, copy.store);
     Object.assign(copy, { state: "unsent", sentTo: undefined });
   }
-}
-
-/** The tenants that have a joint row, in whatever version. */
-export function holdersOf(row: Row): string[] {
-  const own = [...(row.copies?.all() ?? [])].flatMap(({ tenant }) =>
-    tenant === null || tenant === EVERYONE ? [] : tenant,
-  );
-  const listeners = row.copies?.get(EVERYONE) ? (row.scope.account.audience?.keys() ?? []) : [];
-  return [...new Set([...own, ...listeners])].filter((tenant) => stateOf(row, tenant) !== "unsent");
-}
-
-function labelOf(row: Row, tenant: string): Pick<DeliveredRow, "store" | "shared"> {
-  const [own] = row.copies?.of(tenant) ?? [];
-  return own ? { store: own.store } : { store: row.scope.account.audience?.get(tenant)?.store ?? "", shared: true };
 }
 
 /**
@@ -275,10 +201,8 @@ export function resendCopy(
   const [first, ...rest] = mappings.sort((a, b) => (a.store < b.store ? -1 : 1));
   if (through !== undefined && through !== (first?.store ?? EVERYONE)) return;
   const also = rest.length > 0 ? rest.map(({ store }) => store) : undefined;
-  const evidence = first
-    ? { ...first, also }
-    : row.copies?.get(EVERYONE) && listenerEvidence(window, account, tenantId);
-  if (evidence) send(window, row, evidence, { path: first ? null : path, position: null }, false);
+  const evidence = first ? { ...first, also } : keptListenerEvidence(window, account, tenantId);
+  if (evidence) send(window, row, evidence, { path, position: null }, false);
 }
 
 /** The line that brought a tenant the row is being retracted. It gets a new one if it owns the row, and otherwise loses it. */
@@ -301,32 +225,4 @@ export function reconfirmCopy(window: Window, row: Row, tenant: string, owners: 
   if (shared?.state !== "current") return;
   shared.state = "behind";
   window.changes.owner(row, EVERYONE);
-}
-
-/** The visit to each shared row when a tenant joins the audience, or catches up. `owners` is null if the row stays. */
-export function giveToListener(
-  window: Window,
-  row: Row,
-  evidence: Evidence,
-  owners: Owners | null,
-  joins: boolean,
-): void {
-  const copy = row.copies?.get(EVERYONE);
-  const { tenantId } = evidence.tenant;
-  if (copy === undefined || copy.state === "unsent" || row.live === null) return;
-  if (owners === null || !isOpen(owners, EVERYONE)) {
-    // It may bring no tenant anything now. Once it may, the whole audience is sent it again.
-    Object.assign(copy, { state: "behind", sentTo: undefined });
-    window.changes.owner(row, EVERYONE);
-    return;
-  }
-  const own = row.copies?.stateOf(tenantId);
-  if (own !== "current") send(window, row, evidence, { path: owners.path, position: null }, joins && own === "unsent");
-  setState(window, row, tenantId, "current");
-}
-
-/** The visit to each shared row when a tenant leaves the audience. */
-export function takeFromListener(window: Window, row: Row, tenant: string): void {
-  if (stateOf(row, tenant) === "unsent") return;
-  if (row.copies?.stateOf(tenant) === "unsent") sendRemoval(window, row, tenant, labelOf(row, tenant));
 }

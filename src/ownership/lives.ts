@@ -22,7 +22,7 @@ export function startLife(window: Window, row: Row, ended: Stamp, created: Stamp
   row.remember({
     bornAfter: ended,
     bornAt: created.time ?? undefined,
-    vanishedAfter: row.past?.vanishedAfter ?? (row.exists ? stampOf(row) : undefined),
+    vanishedAfter: row.past?.vanishedAfter ?? (ended === created ? stampOf(row) : undefined),
   });
   // Until the visit gets to an older child, `trace` finds it detached, so it stays where it is.
   if (former !== undefined) window.visits.children(row, { kind: "part_lives", former: former.id });

@@ -23,6 +23,7 @@ import type { Relation } from "./trace.js";
 //   joint     A row whose anchor is shared or claimed. It has a *copy* for each owner, which says what that owner's tenant has.
 //   claim     A row's pointer to a claimed row. The claimed row has a *tally* of its claims for each store.
 //   grounds   The links and the claim on which a delivery relied, and the version since which they had all held.
+//   line      One upsert or removal in a tenant's batch, and later in its lake.
 //   visit     Work that one row's change leaves for its children, or for the rows that it claims.
 //
 // Invariants
@@ -32,7 +33,8 @@ import type { Relation } from "./trace.js";
 //   2. Owners are worked out from links each time, by `trace`. What a row records is only what has been delivered, so that
 //      it can be taken back. A tenant that has a row is always sent its removal, whatever has become of its mapping.
 //   3. A row that cannot be placed stays with the tenants that have it. They get nothing new, from it or from its claims.
-//   4. A tally equals the claims that are counted in it. Only `claims.ts` changes either.
+//   4. A claim counts for the stores under which its own row has been delivered, so not at all before that row has a tenant.
+//      A tally equals the claims that are counted in it.
 //   5. Every visit is made before the next event is read. So an event never meets a half-finished move.
 //   6. The tables' rules have no cycle. So every chain of parents ends, and so does every chain of visits.
 //
@@ -64,6 +66,8 @@ import type { Relation } from "./trace.js";
 //   2. The visit settles the tagging. `trace` now ends in B, so `follow` does the same for it, from its stored image.
 //   3. `recount` takes the tagging's claim off the tag's tally for A, and puts it on that for B. It leaves a visit for the tag.
 //   4. That visit settles the tag. `followOwners` gives it a copy for B, and drops the copy for A unless another claim is left.
+// If B has no mapping, the event is held at step 1. The ticket and the tagging then stay with A's tenant, and the claim is
+// suspended. The mapping's arrival settles the ticket, and the steps go on from there.
 
 /** A row's pointer to a claimed row. */
 export interface Claim {
@@ -75,11 +79,11 @@ export interface Claim {
 }
 
 /** A suspended claim keeps its row with a tenant that has it, and brings that tenant nothing new. */
-export type Standing = "open" | "suspended";
+export type ClaimState = "open" | "suspended";
 
 /** The claims on a row from the rows of one store. */
-export interface Tally extends Record<Standing, number> {
-  /** The id of the row whose open claim gives the grounds, or null once that claim has ended. */
+export interface Tally extends Record<ClaimState, number> {
+  /** The id of the row whose open claim gives the grounds, or null from when that claim ends or is suspended until another is counted. */
   witness: number | null;
   grounds: Grounds | null;
   /** The latest version at which any of these claims began. */
@@ -118,7 +122,7 @@ export class Row extends RowContent implements Relation {
 
   claims: readonly Claim[] = NONE;
   /** The stores in whose tallies those claims are counted. */
-  counted: Map<string, Standing> | null = null;
+  counted: Map<string, ClaimState> | null = null;
   /** For a claimed row, by store. */
   tallies: Map<string, Tally> | null = null;
 

@@ -7,20 +7,12 @@ import { accept, DELETED, eraseImages, remove, setAside } from "../rows/content.
 import { eraseKey } from "../rows/keys.js";
 import { sameStore } from "../values/key-value.js";
 import { recount, setClaims } from "./claims.js";
-import type { CopyState } from "./copies.js";
+import type { CopyState, Owners } from "./copies.js";
+import { holdersOf } from "./copies.js";
 import { disproveValues, noteLostOwner } from "./grounds.js";
 import type { Obstacle } from "./holding.js";
 import { endHolding, holdAgain, setCause } from "./holding.js";
-import type { Owners } from "./joint.js";
-import {
-  followOwners,
-  holdersOf,
-  makeSole,
-  outdateCopies,
-  reconfirmCopy,
-  resendCopy,
-  withdrawCopies,
-} from "./joint.js";
+import { followOwners, makeSole, outdateCopies, withdrawCopies } from "./joint.js";
 import { moveTo } from "./links.js";
 import type { Row } from "./row.js";
 import { send, sendRemoval } from "./send.js";
@@ -72,8 +64,8 @@ export function locate(view: View, row: Row): Placement | Obstacle {
   }
 }
 
-/** The owners of a joint row that is free to follow them. */
-export function ownersOf(view: View, row: Row): Owners | null {
+/** Null for a sole row, and for one that must stay where it is. */
+export function jointOwnersOf(view: View, row: Row): Owners | null {
   const result = row.standing === "known" ? locate(view, row) : undefined;
   return result?.kind === "joint" ? result : null;
 }
@@ -100,12 +92,7 @@ export function deliver(window: Window, row: Row, placement: Placement, values: 
     accept(row, values);
     followOwners(window, row, placement, undefined, position);
   } else {
-    const had = setSoleOwner(
-      window,
-      row,
-      placement.store,
-      placement.kind === "mapped" ? placement.tenant.tenantId : null,
-    );
+    const had = transfer(window, row, placement.store, placement.kind === "mapped" ? placement.tenant.tenantId : null);
     accept(row, values);
     if (placement.kind === "mapped") send(window, row, placement, { path: placement.path, position }, had === "unsent");
     else if (placement.erased) erase(window, row);
@@ -155,16 +142,16 @@ function follow(
     followOwners(window, row, result, stores, position);
     recount(window, row, result, stores);
   } else if (result.kind === "mapped") {
-    // A row may go from a store that its tenant has just lost to one that the tenant has. A rebuild in between has sent it
-    // under neither, and a purge of the first store takes its line.
-    const needsLine = row.copies !== null || (row.store !== result.store && !isKept(window, row));
-    const had = setSoleOwner(window, row, result.store, result.tenant.tenantId);
-    if (had !== "current" || needsLine) send(window, row, result, { path: result.path, position }, had === "unsent");
+    // A row that passes between two stores of one tenant is usually not sent again. It is if the first store has just gone to
+    // another tenant. A rebuild in between has then skipped the row, or a purge of that store will take its raw line.
+    const isSentAgain = row.copies !== null || (row.store !== result.store && !isKept(window, row));
+    const had = transfer(window, row, result.store, result.tenant.tenantId);
+    if (had !== "current" || isSentAgain) send(window, row, result, { path: result.path, position }, had === "unsent");
     if (row.claims.length > 0) recount(window, row, asOwners(result));
   } else {
     // A store with no tenant keeps the row's present one only if it is the row's present store, with its mapping switched off.
     const leaves = result.kind === "nobody" || (result.kind === "unmapped" && !sameStore(result.store, row.store));
-    if (leaves) setSoleOwner(window, row, result.store, null);
+    if (leaves) transfer(window, row, result.store, null);
     stay(window, row);
   }
 }
@@ -173,7 +160,7 @@ function follow(
 function stay(window: Window, row: Row): void {
   if (row.copies !== null) followOwners(window, row, null, undefined, null);
   else if (row.store !== null && !isKept(window, row)) {
-    setSoleOwner(window, row, row.store, null);
+    transfer(window, row, row.store, null);
     if (isErasedStore(window, row.scope.account.name, row.store) && !isOnItsWayOut(window, row)) erase(window, row);
   }
   recount(window, row, null);
@@ -195,8 +182,8 @@ function isOnItsWayOut(window: Window, row: Row): boolean {
   return false;
 }
 
-/** Takes the row from every other tenant, and tells what this one has of it. */
-export function setSoleOwner(window: Window, row: Row, store: string | null, tenant: string | null): CopyState {
+/** Makes a row a sole one of this store. Sends a removal to every other tenant that has it, and tells what this one has. */
+export function transfer(window: Window, row: Row, store: string | null, tenant: string | null): CopyState {
   let had: CopyState = tenant !== null && row.tenant === tenant && row.live !== null ? "current" : "unsent";
   if (row.copies !== null) had = makeSole(window, row, tenant);
   else if (row.store === store && row.tenant === tenant) return had;
@@ -244,41 +231,6 @@ export function giveUp(window: Window, row: Row, at: Version): void {
   setAside(row, null);
   row.remember({ valuesLost: true });
   settle(window, row);
-}
-
-/** Sends a tenant the image of a row that it has, once more. `through` is the owner under which a scan has found it. */
-export function resend(window: Window, row: Row, tenantId: string, through?: string): void {
-  if (row.copies !== null) {
-    resendCopy(window, row, tenantId, ownersOf(window, row)?.path ?? null, through);
-    return;
-  }
-  if (row.tenant !== tenantId || row.store === null) return;
-  const mappings = window.directory.mappingsOf(window.catalog.source, row.scope.account.name, row.store);
-  const mapping = mappings.find(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased");
-  if (mapping === undefined) return;
-  const found = row.standing === "known" ? trace(row) : undefined;
-  const path = found?.kind === "store" && sameStore(found.store, row.store) ? found.path : null;
-  const evidence = { tenant: window.directory.tenantOf(mapping), store: row.store, revision: mapping.revision };
-  send(window, row, evidence, { path, position: null }, false);
-}
-
-/** The row's image has changed with no event, and its tenants must have that. */
-export function sendAgain(window: Window, row: Row): void {
-  if (row.copies !== null) {
-    outdateCopies(window, row);
-    settle(window, row);
-  } else if (row.tenant !== null) resend(window, row, row.tenant);
-}
-
-/** The line that brought a tenant the row is being retracted. It gets a new one if it owns the row, and otherwise loses it. */
-export function reconfirm(window: Window, row: Row, tenantId: string): void {
-  if (row.copies !== null) reconfirmCopy(window, row, tenantId, ownersOf(window, row));
-  else if (row.tenant === tenantId && row.live !== null) {
-    const result = row.standing === "known" ? locate(window, row) : undefined;
-    if (result?.kind === "mapped" && result.tenant.tenantId === tenantId) resend(window, row, tenantId);
-    else setSoleOwner(window, row, row.store, null);
-    settle(window, row);
-  }
 }
 
 /** Drops the values of an erased store's row, and the keys that only it has told. */

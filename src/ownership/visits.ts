@@ -40,8 +40,8 @@ export class Visits {
     this.#parents.set(visit, (this.#parents.get(visit) ?? new Set<number>()).add(rowId));
   }
 
-  /** A claimed row's tally for a store has changed. */
-  claimed(row: Row, store: string): void {
+  /** A claimed row's tally for a store has changed, so it is settled for that store, in a `rows` task. */
+  settleClaimed(row: Row, store: string): void {
     this.#stores.set(row.id, (this.#stores.get(row.id) ?? new Set<string>()).add(store));
   }
 
@@ -50,6 +50,7 @@ export class Visits {
     this.#tasks.push({ kind: "rows", rows: [position === null ? [row.id, null] : [row.id, null, position]] });
   }
 
+  /** The other way: the rows that claim `target` are visited. */
   claimants(target: Row, other: Row | undefined): void {
     this.#tasks.push({ kind: "claimants", target: target.id, other: other?.id, after: 0 });
   }

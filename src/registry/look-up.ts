@@ -1,7 +1,7 @@
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import type { Problem } from "../model/problem.js";
 import { plainValue } from "../values/key-value.js";
-import type { Directory } from "./directory.js";
+import type { Directory, Mapping } from "./directory.js";
 
 export interface Mapped {
   readonly kind: "mapped";
@@ -80,8 +80,8 @@ export function isStoreOf(
 export interface AccountTenants {
   /** Those with an active mapping, each with its first. */
   readonly active: ReadonlyMap<string, Mapped>;
-  /** Those too whose mappings there are all inactive. */
-  readonly all: ReadonlySet<string>;
+  /** Those too whose mappings there are all inactive, each with one of them. */
+  readonly all: ReadonlyMap<string, Mapping>;
 }
 
 const known = new WeakMap<Directory, Map<string, AccountTenants>>();
@@ -99,7 +99,7 @@ export function tenantsIn(directory: Directory, source: string, account: string)
       const found = active.has(tenant_id) ? undefined : lookUp(directory, source, account, store_guid);
       if (found?.kind === "mapped" && found.tenant.tenantId === tenant_id) active.set(tenant_id, found);
     }
-    tenants = { active, all: new Set(mappings.map(({ tenant_id }) => tenant_id)) };
+    tenants = { active, all: new Map(mappings.map((one) => [one.tenant_id, one])) };
     byAccount.set(`${source}\n${account}`, tenants);
   }
   return tenants;

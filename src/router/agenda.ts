@@ -3,13 +3,20 @@ import { pointersOf } from "../decode/place.js";
 import type { RowRef } from "../model/link.js";
 import { EVERYONE } from "../model/link.js";
 import type { AudienceTask, ChildrenTask, Reconfirm, RowsTask, ScopeScan, Task } from "../model/task.js";
-import { beginStep, endStep, listenerEvidence, stepFor } from "../ownership/audience.js";
+import {
+  beginStep,
+  endStep,
+  giveToListener,
+  listenerEvidence,
+  stepFor,
+  takeFromListener,
+} from "../ownership/audience.js";
 import { visitChild } from "../ownership/children.js";
 import type { HeldEvent } from "../ownership/held-event.js";
-import { giveToListener, takeFromListener } from "../ownership/joint.js";
 import { partClaims } from "../ownership/lives.js";
+import { reconfirm, resend } from "../ownership/resend.js";
 import type { Row } from "../ownership/row.js";
-import { ownersOf, reconfirm, resend, settle } from "../ownership/settle.js";
+import { jointOwnersOf, settle } from "../ownership/settle.js";
 import { truncateRow } from "../ownership/truncate.js";
 import type { Window } from "../ownership/window.js";
 import { isErasedStore } from "../ownership/window.js";
@@ -195,7 +202,7 @@ export class Agenda {
     if (scan !== undefined && (evidence !== undefined || scan.step === "leave")) {
       const more = await this.#pageOfStore(scan, catalog.findNameId(EVERYONE) ?? -1, (_, row) => {
         if (evidence === undefined) takeFromListener(window, row, tenant);
-        else giveToListener(window, row, evidence, ownersOf(window, row), scan.step === "join");
+        else giveToListener(window, row, evidence, jointOwnersOf(window, row), scan.step === "join");
       });
       if (more) return true;
       endStep(window, account, tenant, scan.step);

@@ -24,16 +24,7 @@ import {
 import { moveTo, noteMove, setPlace } from "../ownership/links.js";
 import { deletedAs, startLife } from "../ownership/lives.js";
 import type { Row } from "../ownership/row.js";
-import {
-  bury,
-  deliver,
-  isPlacement,
-  locate,
-  outcomeFor,
-  setSoleOwner,
-  settle,
-  tenantsOf,
-} from "../ownership/settle.js";
+import { bury, deliver, isPlacement, locate, outcomeFor, settle, tenantsOf, transfer } from "../ownership/settle.js";
 import { buryTruncated } from "../ownership/truncate.js";
 import { RESTORE, SETTLE } from "../ownership/visits.js";
 import type { Window } from "../ownership/window.js";
@@ -232,7 +223,7 @@ function applyUpsert(window: Window, row: Row, event: Upsert, stamp: Stamp, imag
   if (missedCascade(window, row)) {
     // The row is given its values and no tenant, so that the cascade finds it as it would have, and sends nothing.
     endHolding(window, row, "superseded");
-    setSoleOwner(window, row, row.store, null);
+    transfer(window, row, row.store, null);
     accept(row, values);
     catchUp(window, row);
     window.counts.superseded++;

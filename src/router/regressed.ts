@@ -11,7 +11,7 @@ import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { isErasedStore } from "../ownership/window.js";
 import { digest } from "../rows/keys.js";
-import { compare, hasRegressed, hasRegressedWithClock, noteNewest, regressesFrom } from "../rows/order.js";
+import { compare, hasRegressed, hasRegressedWithClock, noteNewest, regressesFrom, stampRow } from "../rows/order.js";
 import { addToTimeline, fallsBehind } from "../rows/timeline.js";
 import { currentValues, sameValues } from "../rows/toast.js";
 import { noteErased } from "./reject.js";
@@ -91,9 +91,11 @@ function noteClockStep({ catalog }: Window, row: Row, stamp: Stamp): void {
 export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, arrival: Arrival): void {
   const store = storeOfMessage(window, event);
   if (isErasedStore(window, event.account, store)) {
-    if (event.kind === "upsert" && !row.isUnseen && row.isMovedTo(event.place)) leave(window, row, store, stamp);
-    if (event.kind === "upsert" && (row.isUnseen || row.doubts?.regressed))
-      noteErased(window, row, { ...stamp, rank: null }, store);
+    // Its position means nothing yet, so only its time is kept.
+    const at = { ...stamp, rank: null };
+    if (row.isUnseen && event.kind === "upsert") stampRow(row, at);
+    if (event.kind === "upsert" && row.isMovedTo(event.place)) leave(window, row, store, at);
+    if (event.kind === "upsert" && row.doubts?.regressed) noteErased(window, row, at, store);
     window.counts.ignored++;
     return;
   }

@@ -11,7 +11,7 @@ import { endHolding } from "../ownership/holding.js";
 import { setLink, setPlace } from "../ownership/links.js";
 import type { Row } from "../ownership/row.js";
 import { downstreamOf, tableOf } from "../ownership/rules.js";
-import { isPlacement, locate, setSoleOwner, settle, tenantsOf } from "../ownership/settle.js";
+import { isPlacement, locate, settle, tenantsOf, transfer } from "../ownership/settle.js";
 import type { View, Window } from "../ownership/window.js";
 import { forget } from "../rows/content.js";
 import { eraseKey } from "../rows/keys.js";
@@ -163,7 +163,7 @@ export function resettle(window: Window, row: Row, purges: boolean): void {
   if (relinked === "changed") {
     const result = row.inDoubt ? undefined : locate(window, row);
     const keepsStore = result?.kind === "unmapped" && sameStore(result.store, row.store);
-    if (result === undefined || !(isPlacement(result) || keepsStore)) setSoleOwner(window, row, null, null);
+    if (result === undefined || !(isPlacement(result) || keepsStore)) transfer(window, row, null, null);
   }
   settle(window, row);
   // A sole row whose link is as it was can only have followed a mapping, which has its own choice of what to keep.
@@ -180,7 +180,7 @@ export function resettle(window: Window, row: Row, purges: boolean): void {
 /** Leaves nothing of a row but a digest of its key. Its folded events count as discarded. */
 export function forgetRow(window: Window, row: Row): void {
   endHolding(window, row, "discarded");
-  setSoleOwner(window, row, null, null);
+  transfer(window, row, null, null);
   setClaims(window, row, [], null);
   setLink(window, row, NO_LINK, false, null, null);
   forget(row);

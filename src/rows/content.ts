@@ -71,7 +71,7 @@ export interface Deleted {
   readonly state: "deleted";
   /** The truncate that deleted it. Otherwise the row's own stamp says when. */
   readonly at?: Stamp;
-  /** The rest is kept only where other rows depend on this one. See `ownership/lives.ts`. */
+  /** The rest is kept only where other rows depend on this one. See `lives.ts`. */
   readonly transaction?: string;
   readonly lastUpsert?: Stamp;
 }

@@ -59,9 +59,10 @@ export function endOfLife(
 ): Stamp | undefined {
   const { content, scope } = row;
   if (content.state === "unseen") return undefined;
-  if (row.exists) return isCreate && compare(stamp, row, scope) > 0 ? stamp : undefined;
   const ended = (content.state === "deleted" && content.at) || stampOf(row);
-  if (!isOlder(ended, stamp, scope)) return undefined;
+  // A row that a later truncate has deleted still existed at this event's version.
+  const existed = row.exists || !isOlder(ended, stamp, scope);
+  if (existed) return isCreate && compare(stamp, row, scope) > 0 ? stamp : undefined;
   const deletedIn = content.state === "deleted" ? content.transaction : undefined;
   const isOneTransaction =
     deletedIn === undefined ? stamp.rank !== null && stamp.rank === ended.rank : deletedIn === transaction();

@@ -2,7 +2,7 @@ import type { Link } from "../model/link.js";
 import { BY_PARENT, CLAIMED, NO_LINK, SHARED } from "../model/link.js";
 import type { Stamp, Version } from "../model/version.js";
 import { Copies } from "../ownership/copies.js";
-import type { Exposure, Move, Standing } from "../ownership/row.js";
+import type { ClaimState, Exposure, Move } from "../ownership/row.js";
 import { Row } from "../ownership/row.js";
 import type { SourceCatalog } from "../rows/catalog.js";
 import type { Content, Doubts, Held, Past } from "../rows/content.js";
@@ -86,7 +86,7 @@ export interface Extra {
   readonly move?: Move;
   readonly exposure?: Exposure;
   readonly claims?: readonly (readonly [target: number, life: number | null, since: Version | null])[];
-  readonly counted?: readonly (readonly [store: number, Standing])[];
+  readonly counted?: readonly (readonly [store: number, ClaimState])[];
   /** Set if it has copies or tallies, which are in `row_owners`. */
   readonly owners?: true;
   readonly joint?: true;
@@ -157,7 +157,7 @@ export function toRow(record: RowRecord, scope: Scope, catalog: SourceCatalog): 
   row.move = extra.move ?? null;
   row.exposure = extra.exposure ?? null;
   row.copies = extra.joint ? new Copies() : null;
-  row.counted = extra.counted ? new Map(extra.counted.map(([store, standing]) => [text(store) ?? "", standing])) : null;
+  row.counted = extra.counted ? new Map(extra.counted.map(([store, state]) => [text(store) ?? "", state])) : null;
   return row;
 }
 
@@ -228,7 +228,7 @@ function extraOf(row: Row, content: Held["before"], catalog: SourceCatalog): str
     move: move ?? undefined,
     exposure: exposure ?? undefined,
     claims: claims.length === 0 ? undefined : claims.map(({ target, life, since }) => [target.id, life, since]),
-    counted: counted?.size ? [...counted].map(([store, standing]) => [catalog.nameId(store), standing]) : undefined,
+    counted: counted?.size ? [...counted].map(([store, state]) => [catalog.nameId(store), state]) : undefined,
     owners: copies?.size || tallies?.size ? true : undefined,
     joint: copies === null ? undefined : true,
   };

@@ -126,7 +126,7 @@ describe("rebuild", () => {
   });
 
   // A known fault: `resendCopy` asks for an active mapping before it repeats a shared row.
-  test.fails("restores the shared rows of a tenant whose mappings are all inactive", async () => {
+  test("restores the shared rows of a tenant whose mappings are all inactive", async () => {
     const p = await startScenario({ tables: JOINT_TABLES });
     await p.play(...jointRows());
     await switchOff(p, "south", "t2");
@@ -194,7 +194,7 @@ describe("mappings move", () => {
   );
 
   // A known fault: `endLoss` asks for a line by the other store, and `sendToTenant` gives none while that is inactive.
-  test.fails("leaves the lake a line of what the tenant's inactive store claims", async () => {
+  test("leaves the lake a line of what the tenant's inactive store claims", async () => {
     const p = await startScenario({ tables: JOINT_TABLES });
     await p.play(...jointRows());
     await switchOff(p, "north2", "t1");

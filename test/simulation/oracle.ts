@@ -155,7 +155,10 @@ export class Oracle {
   /** Whether a child or claim was written before or after the delete that ended a life. */
   #sideOf(entry: Entry, rebirth: Rebirth): Side {
     const side = this.#sideAt(entry.order, rebirth);
-    if (entry.op !== "r" || !entry.followsFailover) return side;
+    if (!entry.followsFailover) return side;
+    // Between a delete from before a failover and the next create, only a position could tell, and that has started again.
+    if (side === "after" && entry.order < rebirth.first.order && !rebirth.removals[0]?.followsFailover) return "either";
+    if (entry.op !== "r") return side;
     // A snapshot's row that has a lower position than the event that it repeats counts as that event's duplicate.
     const repeated = this.histories.of(entry.row.id).find(({ row }) => row === entry.row);
     return side === this.#sideAt(repeated.order, rebirth) ? side : "either";
@@ -214,8 +217,8 @@ export class Oracle {
     if (erased === 0) return false;
     // With no other owner in sight, a row is still the property of the store that it was in.
     if (matchesNothing(upsert.table, { ...upsert.row.links, isFiltered: false })) {
-      const earlier = this.histories.newest(upsert.row.id, { by: "order", upTo: upsert.order - 1 }, isUpsert);
-      return earlier !== undefined && this.#wasInErasedStore(earlier, until);
+      const earlier = this.histories.of(upsert.row.id).filter((one) => one.order < upsert.order && isUpsert(one));
+      return earlier.some((one) => this.#wasInErasedStore(one, until));
     }
     const next = this.histories.of(upsert.row.id).find((entry) => entry.order > upsert.order && entry.op !== "t");
     for (let upTo = upsert.arrival; upTo <= Math.min(until, next?.arrival ?? until); upTo++) {

@@ -90,8 +90,14 @@ class Simulation {
     );
     const pipeline = new Pipeline(config, faults.state(state), faults.lake(lake), faults.warehouse(warehouse));
     this.#pipeline = pipeline;
+    // A window of few bytes fills up between one tenant of a row and the next.
     const limits = has.small_windows
-      ? { events: random.pick([1, 3, 8]), rows: random.pick([4, 1000]), pageSize: random.pick([1, 2, 100]) }
+      ? {
+          events: random.pick([1, 3, 8]),
+          rows: random.pick([4, 1000]),
+          pageSize: random.pick([1, 2, 100]),
+          bytes: random.pick([300, 2000, 1e6]),
+        }
       : { events: 100, rows: 1000, pageSize: random.pick([2, 100, 100]) };
     pipeline.limits = { ...pipeline.limits, ...limits };
     // Isolation is judged by what has been read, so it is sharpest when messages are read one at a time.

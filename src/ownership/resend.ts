@@ -1,0 +1,44 @@
+import { sameStore } from "../values/key-value.js";
+import { outdateCopies, reconfirmCopy, resendCopy } from "./joint.js";
+import type { Row } from "./row.js";
+import { send } from "./send.js";
+import { jointOwnersOf, locate, settle, transfer } from "./settle.js";
+import { trace } from "./trace.js";
+import type { Window } from "./window.js";
+
+// Sending a tenant a row that it already has.
+
+/** Sends a tenant the image of a row that it has, once more. `through` is the owner under which a scan has found it. */
+export function resend(window: Window, row: Row, tenantId: string, through?: string): void {
+  if (row.copies !== null) {
+    resendCopy(window, row, tenantId, jointOwnersOf(window, row)?.path ?? null, through);
+    return;
+  }
+  if (row.tenant !== tenantId || row.store === null) return;
+  const mappings = window.directory.mappingsOf(window.catalog.source, row.scope.account.name, row.store);
+  const mapping = mappings.find(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased");
+  if (mapping === undefined) return;
+  const found = row.standing === "known" ? trace(row) : undefined;
+  const path = found?.kind === "store" && sameStore(found.store, row.store) ? found.path : null;
+  const evidence = { tenant: window.directory.tenantOf(mapping), store: row.store, revision: mapping.revision };
+  send(window, row, evidence, { path, position: null }, false);
+}
+
+/** The row's image has changed with no event, and its tenants must have that. */
+export function sendAgain(window: Window, row: Row): void {
+  if (row.copies !== null) {
+    outdateCopies(window, row);
+    settle(window, row);
+  } else if (row.tenant !== null) resend(window, row, row.tenant);
+}
+
+/** The line that brought a tenant the row is being retracted. It gets a new one if it owns the row, and otherwise loses it. */
+export function reconfirm(window: Window, row: Row, tenantId: string): void {
+  if (row.copies !== null) reconfirmCopy(window, row, tenantId, jointOwnersOf(window, row));
+  else if (row.tenant === tenantId && row.live !== null) {
+    const result = row.standing === "known" ? locate(window, row) : undefined;
+    if (result?.kind === "mapped" && result.tenant.tenantId === tenantId) resend(window, row, tenantId);
+    else transfer(window, row, row.store, null);
+    settle(window, row);
+  }
+}
