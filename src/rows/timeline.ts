@@ -116,7 +116,8 @@ export function startGeneration(catalog: SourceCatalog, account: Account, since:
   account.clockOverlap = null;
   catalog.changed.accounts.add(account);
   for (const scope of scopes) {
-    scope.timeline = [];
+    // On another partition, events of the new log that committed before `since` may be still to come. These points show them.
+    scope.timeline = scope.timeline.filter(({ time }) => (time ?? Infinity) < since);
     catalog.changed.timelines.add(scope);
     // A truncate that was applied meanwhile has left the old generation's rows that had higher positions.
     if ((scope.floor?.time ?? -Infinity) >= since)
