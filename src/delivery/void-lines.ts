@@ -1,11 +1,13 @@
 import { groupBy } from "../base/group-by.js";
+import { versionOf } from "../decode/version.js";
 import type { LineEdit, RawLine } from "../lake/edit.js";
 import type { RawRef } from "../lake/lines.js";
-import { withMembers } from "../lake/lines.js";
+import { membersOf, withMembers } from "../lake/lines.js";
 import type { Retraction } from "../model/delivery.js";
 import type { Reconfirm } from "../model/task.js";
-import type { Generation } from "../model/version.js";
+import type { Generation, Version } from "../model/version.js";
 import { compareVersions } from "../model/version.js";
+import { isObject } from "../values/json.js";
 
 const nameOf = (account: string, table: string, key = ""): string => JSON.stringify([account, table, key]);
 
@@ -37,13 +39,13 @@ export class VoidLines {
 
   readonly edit: LineEdit = (line, text) => {
     if ((line.source ?? this.source) !== this.source) return text;
-    if (line.cause !== undefined) return this.#isVoid(line) ? null : text;
+    if (line.cause !== undefined) return this.#isVoid(line, text) ? null : text;
     const name = nameOf(line.account, line.table, line.key);
     const open = this.#open.get(name);
     this.#open.delete(name);
     // A removal names the row's key, which the tenant should not have had either.
     if (line.op === "remove") return open?.isNew ? null : text;
-    if (this.#isVoid(line) || (line.repeat && open !== undefined)) {
+    if (this.#isVoid(line, text) || (line.repeat && open !== undefined)) {
       this.count++;
       this.#open.set(name, { isNew: line.new ?? open?.isNew ?? this.#isOfWrongRule(line) });
       return null;
@@ -57,12 +59,15 @@ export class VoidLines {
     return names.some((name) => this.#byRow.get(name)?.some(({ ended, id }) => ended === "rule" && id > after));
   }
 
-  #isVoid(line: RawLine): boolean {
-    const { account, table, key, since, path = [], claim = [], after = 0 } = line;
+  #isVoid(line: RawLine, text: string): boolean {
+    const { account, table, key, path = [], claim = [], after = 0 } = line;
     const of = ([table, key]: RawRef): readonly Retraction[] => this.#byRow.get(nameOf(account, table, key)) ?? [];
     if (this.#isOfWrongRule(line)) return true;
-    if (since === undefined) return false;
-    const start = { rank: since[0], time: since[1] };
+    const concerned = [[table, key] as const, ...path, ...(claim === "some" ? [] : claim)].some(
+      (one) => of(one).length > 0,
+    );
+    const start = concerned || claim === "some" ? startOf(line, text) : undefined;
+    if (start === undefined) return false;
     const disproves = (one: Retraction, kinds: readonly Retraction["ended"][]): boolean =>
       one.ended !== "rule" &&
       kinds.includes(one.ended) &&
@@ -75,4 +80,12 @@ export class VoidLines {
       (claim === "some" ? this.#onClaims : claim.flatMap(of)).some((one) => disproves(one, ["link", "claim"]))
     );
   }
+}
+
+/** The version since which a line's grounds had held. Undefined if it has none. */
+function startOf({ since, path }: RawLine, text: string): Version | undefined {
+  if (since !== undefined) return { rank: since[0], time: since[1] };
+  // Read again, as a position can have more digits than a number holds.
+  const { position } = membersOf(text);
+  return path?.length && isObject(position) ? versionOf(position, "u") : undefined;
 }

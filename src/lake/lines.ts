@@ -13,7 +13,6 @@ export interface RawRow {
   readonly shared?: true;
   /** The rest is an upsert's. See `Delivery`. */
   readonly path?: readonly RawRef[];
-  readonly position?: object | null;
   readonly new?: true;
   readonly repeat?: true;
   readonly since?: readonly [rank: string | null, time: number | null];
@@ -55,12 +54,16 @@ function imageOf(line: string): string | undefined {
   return at === -1 ? undefined : line.slice(at + IMAGE.length, -"}".length);
 }
 
-/** An upsert's line with other members, or without those that are undefined. Its image is not parsed. */
+/** An upsert's members but its image, with every digit. */
+export function membersOf(line: string): JsonObject {
+  return parseExact(`${line.slice(0, line.indexOf(IMAGE))}}`) as JsonObject;
+}
+
+/** An upsert's line with other members, or without those that are undefined. */
 export function withMembers(line: string, members: Partial<Pick<RawRow, "store" | "also" | "new">>): string {
-  const at = line.indexOf(IMAGE);
-  const all = Object.entries({ ...(parseExact(`${line.slice(0, at)}}`) as JsonObject), ...members });
+  const all = Object.entries({ ...membersOf(line), ...members });
   const kept = Object.fromEntries(all.filter(([, value]) => value !== undefined)) as JsonObject;
-  return stringifyExact(kept).slice(0, -"}".length) + line.slice(at);
+  return stringifyExact(kept).slice(0, -"}".length) + line.slice(line.indexOf(IMAGE));
 }
 
 interface Head extends Pick<RawRow, "account" | "table"> {

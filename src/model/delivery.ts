@@ -34,6 +34,7 @@ export interface Delivery extends DeliveredRow {
   readonly isNew: boolean;
   /** Whether it only repeats the last line of a row that cannot be placed now, and so stands or falls with that. */
   readonly isRepeat: boolean;
+  /** Unset if it relies on nothing, or only on its path and since the version in its `position`. */
   readonly grounds: Grounds | undefined;
   /** The id of the source's last retraction, or 0. A retraction reaches only the lines from before it. */
   readonly after: number;

@@ -2,7 +2,8 @@ import { downstreamOf, type Rules, tableOf } from "../ownership/rules.js";
 import type { SetupChange } from "../router/setup.js";
 import { readIntents } from "../state/intents.js";
 import { readMeta } from "../state/meta.js";
-import { CHANGING, FIXED, IMAGES, type RowRecord } from "../state/row-record.js";
+import type { RowRecord } from "../state/row-record.js";
+import { ROW_COLUMNS, storedValuesOf } from "../state/row-record.js";
 import { readLargeImages, rowsById, rowsOfScope } from "../state/rows.js";
 import { rulesOf } from "../state/setup.js";
 import { idRange, readSources, type SourceRecord } from "../state/sources.js";
@@ -12,7 +13,7 @@ import type { BulkTable, Parameter, Sql, Value } from "../state/sql.js";
 
 const PAGE_ROWS = 2000;
 const PAGE_BYTES = 16 * 1024 * 1024;
-const ROWS: BulkTable = { name: "source_rows", columns: [...FIXED, ...CHANGING, ...IMAGES] };
+const ROWS: BulkTable = { name: "source_rows", columns: ROW_COLUMNS };
 const CLAIMS: BulkTable = { name: "claims", columns: ["target_id", "row_id"] };
 
 /** Some records of one table of the state. */
@@ -129,15 +130,7 @@ async function copyRows(from: Sql, to: Sql, records: RowRecord[]): Promise<void>
   while (records.length > 0) {
     const some = records.splice(0, countThatFit(records.map(({ size }) => size)));
     await readLargeImages(from, some);
-    const columnsBeforeImages = FIXED.length + CHANGING.length;
-    await to.insert(
-      ROWS,
-      some.map(({ stored, image, heldImage }) => [...stored.slice(0, columnsBeforeImages), image, heldImage]),
-    );
-    await to.insert(
-      CLAIMS,
-      some.flatMap(({ id, extra }) => extra?.claims?.map(([target]) => [target, id]) ?? []),
-    );
+    await to.insert(ROWS, some.map(storedValuesOf));
   }
 }
 

@@ -1,6 +1,7 @@
-import type { DeliveredRow } from "../model/delivery.js";
+import type { DeliveredRow, Grounds } from "../model/delivery.js";
 import { EVERYONE } from "../model/link.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
+import { isSnapshotRank } from "../model/version.js";
 import { groundsOf } from "./grounds.js";
 import type { Row } from "./row.js";
 import type { Window } from "./window.js";
@@ -31,8 +32,14 @@ export function send(window: Window, row: Row, to: Evidence, { path, position }:
   // biome-ignore format: one field a line would hide that this only gathers them
   window.outbox.upsert(tenant, {
     account: row.scope.account.name, table, key, image: live.image, shape: live.shape, position, isNew, isRepeat: path === null,
-    store, also, shared, revision, path: path ?? NO_PATH, grounds, after: window.catalog.progress.lastRetraction,
+    store, also, shared, revision, path: path ?? NO_PATH, grounds: isInPosition(row, grounds, position) ? undefined : grounds, after: window.catalog.progress.lastRetraction,
   });
+}
+
+/** Most grounds begin with the row's own event. Its position then gives that version, unless a snapshot has a part in it. */
+function isInPosition(row: Row, grounds: Grounds | undefined, position: string | null): boolean {
+  if (grounds?.since !== row || grounds.claim !== undefined || position === null || row.rank === null) return false;
+  return !isSnapshotRank(row.rank) && !position.includes("[null");
 }
 
 /** A key-only removal. It needs no mapping, as it only takes back what the tenant was given. An erased tenant gets none. */

@@ -82,11 +82,12 @@ function toEvent(record: HeldRecord): HeldEvent {
 
 export function heldWrites({ removedHeld, releasedRows, rows, newUnfolded }: Changes): Write[] {
   const folded = "row_id in (?*) and cause_id is null";
-  const retried = rows.flatMap(({ id, newWhy, hasStoredHeld }) =>
+  const concerned = rows.filter(({ newWhy, newHeld }) => newWhy !== null || newHeld !== null);
+  const retried = concerned.flatMap(({ id, newWhy, hasStoredHeld }) =>
     newWhy && hasStoredHeld ? { id, values: whyValues(newWhy) } : [],
   );
   const assignments = WHY.map((column) => `${column} = ?`).join(", ");
-  const added = [...newUnfolded, ...rows.flatMap((row) => row.newHeld ?? [])].sort((a, b) => a.id - b.id);
+  const added = [...newUnfolded, ...concerned.flatMap((row) => row.newHeld ?? [])].sort((a, b) => a.id - b.id);
   return [
     ...forAny("delete from held_events where id in (?*)", removedHeld),
     ...forAny(`delete from held_events where ${folded}`, releasedRows),

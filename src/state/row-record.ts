@@ -14,17 +14,19 @@ import type { Value } from "./sql.js";
 // for what few have, so that the common row is short. Stores, tenants and shapes go by their number in `names`.
 
 export const FIXED: readonly string[] = ["id", "scope_id", "key_hash"];
-export const CHANGING: readonly string[] = [
+export const COMMON: readonly string[] = [
+  ...FIXED,
   "parent_id",
   "store_id",
   "tenant_id",
-  "cause_id",
   "live",
   "row_key",
   "newest",
-  "extra",
+  "image",
 ];
-export const IMAGES: readonly string[] = ["image", "held_image"];
+const RARE: readonly string[] = ["cause_id", "extra", "held_image"];
+
+export const ROW_COLUMNS: readonly string[] = [...COMMON, ...RARE];
 
 export type StoredRow = [
   id: number,
@@ -33,12 +35,12 @@ export type StoredRow = [
   parentId: number | null,
   storeId: number | null,
   tenantId: number,
-  causeId: number | null,
   live: number,
   key: string,
   newest: string,
-  extra: string | null,
   image: string | null,
+  causeId: number | null,
+  extra: string | null,
   heldImage: string | null,
   size: number,
 ];
@@ -109,7 +111,7 @@ export interface RowRecord {
 }
 
 export function toRecord(stored: StoredRow): RowRecord {
-  const [id, scopeId, , parentId, storeId, , , , , , extra, image, heldImage, size] = stored;
+  const [id, scopeId, , parentId, storeId, , , , , image, , extra, heldImage, size] = stored;
   return {
     id,
     scopeId,
@@ -123,10 +125,17 @@ export function toRecord(stored: StoredRow): RowRecord {
   };
 }
 
+/** For writing a record as it was read, once it has its images. */
+export function storedValuesOf({ stored, image, heldImage }: RowRecord): Value[] {
+  return ROW_COLUMNS.map((column, at) =>
+    column === "image" ? image : column === "held_image" ? heldImage : (stored[at] ?? null),
+  );
+}
+
 /** Everything but the parent, the claims and the owners, which are other records. */
 export function toRow(record: RowRecord, scope: Scope, catalog: SourceCatalog): Row {
   const { id, extra } = record;
-  const [, , hash, , , tenantId, causeId, live, key, newest] = record.stored;
+  const [, , hash, , , tenantId, live, key, newest, , causeId] = record.stored;
   const text = (nameId: number): string | null => catalog.texts.get(nameId) ?? null;
   const row = new Row(id, scope, key, hash, true);
   row.storedParentId = record.parentId;
@@ -176,11 +185,12 @@ function contentOf(stored: StoredContent, image: string | null, shape: string | 
   }
 }
 
+/** The common columns, and then the rare ones if any of those has a value. */
 export function toValues(row: Row, catalog: SourceCatalog): Value[] {
   const { id, held, isUnseen } = row;
   const content = held?.before ?? (row.content as Held["before"]);
   const values = content.state === "cascaded" ? content.values : content.state === "live" ? content : null;
-  return [
+  const columns: Value[] = [
     id,
     row.scope.id,
     row.hash,
@@ -188,26 +198,30 @@ export function toValues(row: Row, catalog: SourceCatalog): Value[] {
     // No scan looks for a row that has had no event.
     isUnseen ? null : catalog.nameId(row.store),
     catalog.nameId(row.tenant),
-    row.cause?.id ?? null,
     content.state === "live" ? 1 : 0,
     row.key,
     isUnseen ? NO_EVENT : newestOf(row, catalog, values?.shape ?? null),
-    extraOf(row, content, catalog),
     content.state === "set_aside" ? content.image : (values?.image ?? null),
-    held?.image ?? null,
   ];
+  const extra = extraOf(row, content, catalog);
+  if (extra !== null || row.cause !== null) columns.push(row.cause?.id ?? null, extra, held?.image ?? null);
+  return columns;
 }
 
-/** Written by hand, as this is done for every row. A rank has no character that JSON would escape. */
 function newestOf(
   { id, rank, time, latest, arrival, ordinal, link }: Row,
   catalog: SourceCatalog,
   shape: string | null,
 ): string {
   const number =
-    link.kind === "store" ? catalog.nameId(link.store) : -LINKS.findIndex(({ kind }) => kind === link.kind);
-  const rare = latest === time && ordinal === 0 ? "" : `,${latest},${ordinal}`;
-  return `[${rank === null ? null : `"${rank}"`},${time},${arrival - id},${number},${catalog.nameId(shape)}${rare}]`;
+    link.kind === "store"
+      ? catalog.nameId(link.store)
+      : link === BY_PARENT
+        ? 0
+        : -LINKS.findIndex(({ kind }) => kind === link.kind);
+  const newest: Newest = [rank, time, arrival - id, number, catalog.nameId(shape)];
+  if (latest !== time || ordinal !== 0) newest.push(latest, ordinal);
+  return JSON.stringify(newest);
 }
 
 function extraOf(row: Row, content: Held["before"], catalog: SourceCatalog): string | null {

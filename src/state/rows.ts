@@ -1,6 +1,6 @@
 import type { SourceCatalog } from "../rows/catalog.js";
 import type { RowRecord, StoredOwner, StoredRow } from "./row-record.js";
-import { CHANGING, FIXED, IMAGES, NO_EVENT, ONLY_OWNERS, toRecord } from "./row-record.js";
+import { NO_EVENT, ONLY_OWNERS, ROW_COLUMNS, toRecord } from "./row-record.js";
 import type { Parameter, Sql } from "./sql.js";
 
 // The queries on source_rows. `row-record.ts` has what a record holds.
@@ -8,9 +8,11 @@ import type { Parameter, Sql } from "./sql.js";
 /** Larger images are read in a second step, once it is known that together they fit in memory. */
 const INLINE_BYTES = 4096;
 const SELECTED = [
-  ...FIXED,
-  ...CHANGING,
-  ...IMAGES.map((column) => `case when octet_length(${column}) <= ${INLINE_BYTES} then ${column} end as ${column}`),
+  ...ROW_COLUMNS.map((column) =>
+    column === "image" || column === "held_image"
+      ? `case when octet_length(${column}) <= ${INLINE_BYTES} then ${column} end as ${column}`
+      : column,
+  ),
   "coalesce(octet_length(image), 0) + coalesce(octet_length(held_image), 0) as size",
 ].join(", ");
 
@@ -18,7 +20,7 @@ async function selectFrom(sql: Sql, from: string, parameters: readonly Parameter
   const query = `select ${SELECTED} from ${from}`;
   if (sql.dialect === "postgres") return (await sql.tuples<StoredRow>(query, parameters)).map(toRecord);
   // One text crosses from SQLite's driver in two thirds of the time that its values would.
-  const all = `select json_group_array(json_array(${[...FIXED, ...CHANGING, ...IMAGES]}, size)) from (${query})`;
+  const all = `select json_group_array(json_array(${ROW_COLUMNS}, size)) from (${query})`;
   return JSON.parse((await sql.tuples<[string]>(all, parameters))[0]?.[0] ?? "[]").map(toRecord);
 }
 
