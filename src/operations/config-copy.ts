@@ -131,6 +131,10 @@ async function copyRows(from: Sql, to: Sql, records: RowRecord[]): Promise<void>
     const some = records.splice(0, countThatFit(records.map(({ size }) => size)));
     await readLargeImages(from, some);
     await to.insert(ROWS, some.map(storedValuesOf));
+    await to.insert(
+      CLAIMS,
+      some.flatMap(({ id, extra }) => extra?.claims?.map(([target]) => [target, id]) ?? []),
+    );
   }
 }
 

@@ -42,6 +42,7 @@ if (values.help || !knowsTraits || !(jobs >= 1) || [job.end, job.deadline].some(
   process.exit(values.help ? 0 : 2);
 }
 
+const PROGRESS_EVERY = 5000;
 const total = new Tally();
 const failures: Failure[] = [];
 const stop = new AbortController();
@@ -50,9 +51,11 @@ function take({ counts, failure }: Report) {
   const before = total.counts.seeds ?? 0;
   total.addAll(counts);
   if (failure) failures.push(failure);
+  if (failure && job.keepGoing && seeds > PROGRESS_EVERY) console.error(failure.message);
   if (failure && !job.keepGoing) stop.abort();
-  const { seeds = 0 } = total.counts;
-  if (Math.floor(seeds / 5000) > Math.floor(before / 5000)) console.error(`${seeds} clean, ${failures.length} failed`);
+  const now = total.counts.seeds ?? 0;
+  if (Math.floor(now / PROGRESS_EVERY) > Math.floor(before / PROGRESS_EVERY))
+    console.error(`${now} clean, ${failures.length} failed`);
 }
 
 async function runInWorker(offset: number) {
