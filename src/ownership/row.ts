@@ -182,7 +182,9 @@ export class Row extends RowContent implements Relation {
     if (link === UNCHANGED) return this.link.kind !== "store";
     if (link.kind === "store") return !sameStore(link.store, this.ownStore);
     if (link.kind !== this.link.kind) return true;
-    return link.kind === "parent" && parent !== UNCHANGED && !this.hasParent(parent);
+    if (link.kind !== "parent") return false;
+    // The same key may now name the parent's next life.
+    return this.parent?.content.state === "former" || (parent !== UNCHANGED && !this.hasParent(parent));
   }
 
   hasParent(named: RowRef | null): boolean {

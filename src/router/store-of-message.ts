@@ -26,7 +26,10 @@ export function storeOfMessage(view: View, event: Decoded): string | null {
   const named = place?.link === BY_PARENT && place.parent !== UNCHANGED ? place.parent : null;
   const parentScope = named && catalog.findScope(event.account, named.table);
   const parent = named && parentScope && rows.find(parentScope, named.key);
-  return parent?.standing === "known" ? storeOfRow(parent) : null;
+  // An event from before the key was used again names another row.
+  const isItsParent =
+    parent?.standing === "known" && (event.version?.time ?? -Infinity) >= (parent.past?.bornAt ?? -Infinity);
+  return parent && isItsParent ? storeOfRow(parent) : null;
 }
 
 /** An ancestor's held event may be taking the row to another store. */
