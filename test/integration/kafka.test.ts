@@ -106,8 +106,8 @@ describe("records", () => {
     await publish(topic, [{ value: [0, 0xc3, 0x28] }, "x".repeat(MAX_MESSAGE_BYTES + 1), change(2)], 1);
     const read = await drain({ topics: [quiet, topic] });
     expect(read.filter(({ unreadable }) => unreadable)).toMatchObject([
-      { body: "AMMo", transport: { body_encoding: "base64" }, unreadable: expect.stringContaining("JsonConverter") },
-      { body: "", transport: { offset: 1 }, unreadable: expect.stringContaining("over the limit") },
+      { body: "AMMo", transport: { body_encoding: "base64" }, unreadable: { code: "not_utf8_in_topic" } },
+      { body: "", transport: { offset: 1 }, unreadable: { code: "too_large_in_topic" } },
     ]);
     expect(positionsOf(read.filter(({ unreadable }) => !unreadable))).toEqual([1, 2]);
   });

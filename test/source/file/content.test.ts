@@ -38,7 +38,7 @@ describe.each([
     });
     const read = await consumer.drain();
     expect(bodiesOf(read)).toEqual(['"é"', bad.toString("base64"), "{}"]);
-    expect(read.map(({ unreadable }) => unreadable)).toEqual([undefined, expect.stringMatching(/UTF-8/), undefined]);
+    expect(read.map(({ unreadable }) => unreadable)).toEqual([undefined, { code: "not_utf8_in_file" }, undefined]);
     expect(read[1].transport).toEqual({ file: "a", line: 2, body_encoding: "base64" });
   });
 
