@@ -1,4 +1,5 @@
 import type { Delete, Upsert } from "../decode/event.js";
+import { UNCHANGED } from "../model/link.js";
 import type { Stamp } from "../model/version.js";
 import { escapesCascade, repeatsCascaded } from "../ownership/cascade.js";
 import type { Row } from "../ownership/row.js";
@@ -65,8 +66,20 @@ export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: S
   if (invalid !== undefined && (!followsUnsure || trustsArrival)) return "new";
   // The content of a truncated or discarded event is gone, so its version has to do.
   if (isSame || isTruncated(stamp, scope) || (past?.valuesLost && stamp.rank !== null)) return "repeat";
+  if (repeatsErasedOrphan(row, event)) return "repeat";
   const tie = tieOf(row, stamp);
   return tie === undefined || trustsArrival ? "new" : judgeInTie(row, tie, event, stamp, image);
+}
+
+/**
+ * An erasure leaves no values to compare, so the row's event is normally applied again. If its parent's key has been used
+ * again since, that would take the row from the parent's earlier life and park it for good.
+ */
+function repeatsErasedOrphan(row: Row, event: Upsert | Delete): boolean {
+  if (event.kind !== "upsert" || row.content.state !== "set_aside" || row.parent?.content.state !== "former")
+    return false;
+  const { parent } = event.place;
+  return parent === UNCHANGED || row.hasParent(parent);
 }
 
 /** A rank of format 1 names a whole SQL Server commit, so the row may have had any number of that commit's events. */
