@@ -24,7 +24,7 @@ export async function emptyArea(lake: Lake, tenant: MappedTenant, area: Area): P
 
 /**
  * Visits a tenant's raw objects in the order of their names, and then its failed packages.
- * Raw objects that begin before `from` are left out. One that fails holds up no other, and is named at the end.
+ * Those that begin before `from` are left out. One that fails holds up no other, and is named at the end.
  */
 export async function forEachObject(
   lake: Lake,
@@ -37,7 +37,7 @@ export async function forEachObject(
     await lake.removeUnfinished(areaPrefix(tenant, area));
     for await (const path of lake.list(areaPrefix(tenant, area))) {
       if (failures.length === MAX_FAILED_OBJECTS) break;
-      if (area === "raw" && timeIn(path) < from) continue;
+      if (timeIn(path) < from) continue;
       try {
         const object = await lake.get(path);
         if (object !== undefined) await visit(path, object);

@@ -20,7 +20,7 @@ export interface Rewrite {
   readonly about: object;
   /** Sees the raw objects' lines, each source's in the order they were made, and then the failed packages' lines. */
   readonly edit: LineEdit;
-  /** Raw objects that begin before this are left alone. */
+  /** Objects that begin before this are left alone. */
   readonly from?: string;
 }
 

@@ -22,6 +22,8 @@ export class VoidLines {
   readonly #onClaims: readonly Retraction[];
   /** The rows whose last upsert so far is void. `isNew` says that none of their lines is left, since they were last new. */
   readonly #open = new Map<string, { readonly isNew: boolean }>();
+  /** The rows that a rebuild has repeated, in a line that stays. */
+  readonly #repeated = new Set<string>();
 
   constructor(
     private readonly source: string,
@@ -39,8 +41,10 @@ export class VoidLines {
 
   readonly edit: LineEdit = (line, text) => {
     if ((line.source ?? this.source) !== this.source) return text;
-    if (line.cause !== undefined) return this.#isVoid(line, text) ? null : text;
     const name = nameOf(line.account, line.table, line.key);
+    // A failed row's line is a copy of a raw one. A repeat gives no grounds, so its copy goes if no repeat of the row has stayed.
+    if (line.cause !== undefined)
+      return this.#isVoid(line, text) || (line.repeat && !this.#repeated.has(name)) ? null : text;
     const open = this.#open.get(name);
     this.#open.delete(name);
     // A removal names the row's key, which the tenant should not have had either.
@@ -50,6 +54,7 @@ export class VoidLines {
       this.#open.set(name, { isNew: line.new ?? open?.isNew ?? this.#isOfWrongRule(line) });
       return null;
     }
+    if (line.repeat) this.#repeated.add(name);
     return open?.isNew && !line.new ? withMembers(text, { new: true }) : text;
   };
 

@@ -68,9 +68,9 @@ function segment(text: string): string {
   return `${segment(start)}~${hash("sha256", text).slice(0, 32)}`;
 }
 
-/** When the first line of a raw object was made, as text that sorts by time. */
+/** When the first line of a raw object or a failed package was made, as text that sorts by time. */
 export function timeIn(path: LakePath): string {
-  return /\/(\d{8}T\d{9}Z)[^/]*$/.exec(path)?.[1] ?? "";
+  return /\/(\d{8}T\d{9}Z)[^/]*(?:\/[^/]*)?$/.exec(path)?.[1] ?? "";
 }
 
 export function timeAsInNames(time: number): string {

@@ -68,7 +68,8 @@ export function endCascade(window: Window, row: Row, visit: Visit): void {
   if (content.state !== "cascaded") return;
   if (visit.kind === "forget") {
     row.remember({ deleted: content.by });
-    bury(window, row, row);
+    // The end of its claims was recorded when it was deleted. By now that version would pass for a late event's.
+    bury(window, row, null);
   } else {
     restore(row);
     // No tenant has it until it is settled.

@@ -10,7 +10,6 @@ import { tableOf } from "./rules.js";
 import { settle, transfer } from "./settle.js";
 import { SETTLE } from "./visits.js";
 import type { Window } from "./window.js";
-import { isErasedStore } from "./window.js";
 
 // A child belongs to one life of its parent. Say that order 7 is deleted in store A, the database logs no deletes for its
 // items, and order 7 is then created in store B. If the items followed the key, B's tenant would get A's items. So when a
@@ -25,8 +24,8 @@ export function startLife(window: Window, row: Row, ended: Stamp, created: Stamp
     bornAt: created.time ?? undefined,
     vanishedAfter: row.past?.vanishedAfter ?? (ended === created ? stampOf(row) : undefined),
   });
-  // A row with no link counts as the property of the erased store that it was in. This one has never been there.
-  if (isErasedStore(window, row.scope.account.name, row.store)) transfer(window, row, null, null);
+  // To an erasure, a row with no link is the property of the store that it was last in. This one has never been there.
+  if (row.store !== null && row.live === null) transfer(window, row, null, null);
   // Until the visit gets to an older child, `trace` finds it detached, so it stays where it is.
   if (former !== undefined) window.visits.children(row, { kind: "part_lives", former: former.id });
   if (!row.tallies?.size && !(former !== undefined && tableOf(window.rules, row.table)?.isClaimed)) return;

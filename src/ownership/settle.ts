@@ -209,7 +209,7 @@ export function tenantsOf(row: Row): string[] {
 }
 
 /** Makes a row a deleted one, as of the version `at`. It keeps its link, and so still places its children. */
-export function bury(window: Window, row: Row, at: Version, how: Deleted = DELETED): void {
+export function bury(window: Window, row: Row, at: Version | null, how: Deleted = DELETED): void {
   endHolding(window, row, "superseded");
   withdraw(window, row);
   setClaims(window, row, [], at);

@@ -82,11 +82,12 @@ export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, 
     return;
   }
   const { lastRegressed } = row;
-  // The row's held events have the values that this leaves out, the store that a delete keeps, or what a new key inherits.
+  // The row's held events have the values that this leaves out, what a new key inherits, or the store that its children
+  // keep after a delete or a create.
   const needsHeld =
     lastRegressed !== null &&
     lastRegressed.arrival < stamp.arrival &&
-    (fills || image === null || lastRegressed.deletes);
+    (fills || event.op === "d" || event.op === "c" || lastRegressed.deletes);
   if (needsHeld || (!replayed && followsHeldRemoval(window, row, event))) {
     holdRegressed(window, row, event, stamp, { ...arrival, inherited });
     return;
@@ -213,7 +214,7 @@ function applyUpsert(window: Window, row: Row, event: Upsert, stamp: Stamp, imag
   const moved = setPlace(window, row, event.place, event.types, stamp);
   // A link can stay as it is and lead elsewhere: to the next life of the parent, or to the claims on this row's own.
   if (!moved && (wasOrphan || (isNewLife && row.link.kind === "claimed"))) noteMove(window, row, stamp, row);
-  if (moved && arrival.was === null) window.visits.children(row, SETTLE);
+  if ((moved || wasOrphan) && arrival.was === null) window.visits.children(row, SETTLE);
   if (isTruncated(row, row.scope)) {
     buryTruncated(window, row);
     window.counts.superseded++;

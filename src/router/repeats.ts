@@ -6,7 +6,7 @@ import type { Row } from "../ownership/row.js";
 import type { Window } from "../ownership/window.js";
 import type { Tie } from "../rows/content.js";
 import { digest, hasKey } from "../rows/keys.js";
-import { compare, isOlder, isTruncated } from "../rows/order.js";
+import { compare, isOlder, isTruncated, regressesFrom } from "../rows/order.js";
 import { currentValues, normalValues, sameValues } from "../rows/toast.js";
 import { stringifyExact } from "../values/json.js";
 
@@ -45,6 +45,11 @@ function changesClaims({ claims }: Row, { place }: Upsert): boolean {
   );
 }
 
+/** Whether an event at its row's version follows an invalid one there. After a failover, the invalid one is lower yet later. */
+function sharesPosition(stamp: Stamp, invalid: Stamp, row: Row): boolean {
+  return !isOlder(stamp, invalid, row.scope) && !regressesFrom(invalid, row, row.scope);
+}
+
 /** `image` is the event's, filled in, or null for a delete. */
 export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null): Verdict {
   const { scope, doubts, past } = row;
@@ -55,7 +60,7 @@ export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: S
   if (compare(stamp, row, scope) > 0) return "new";
   if (repeatsCascaded(row, event, stamp)) return "repeat";
 
-  const invalid = doubts?.invalid && !isOlder(stamp, doubts.invalid, scope) ? doubts.invalid : undefined;
+  const invalid = doubts?.invalid && sharesPosition(stamp, doubts.invalid, row) ? doubts.invalid : undefined;
   const followsUnsure = window.catalog.causes.get(invalid?.causeId ?? 0)?.reason === "unknown_order";
   const { trustsArrival } = window.rules;
   if (!hasVersion(stamp) && !trustsArrival && (followsUnsure || moves(row, event))) return "unsure";

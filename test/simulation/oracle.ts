@@ -92,11 +92,15 @@ export class Oracle {
     const owners = this.#byRules(upsert, view);
     const { omitted, table } = upsert;
     const needsImage = omitted?.columns.includes("kind") && conditionsRead(table, "kind");
-    // A truncate that came early has taken the image.
-    const overtakes = ({ op, order, arrival }: Entry) => op === "t" && order > upsert.order && arrival < upsert.arrival;
-    if (needsImage && this.histories.of(upsert.row.id).some(overtakes)) return held("unplaced", owners.may);
+    if (needsImage && this.#isOvertaken(upsert)) return held("unplaced", owners.may);
     const doubt = needsImage && this.#doubtOfValues(omitted.basis, view);
     return doubt ? held(doubt, owners.may) : owners;
+  }
+
+  /** Whether a later truncate came first. It has taken the row's image, and the place of any truncate before it. */
+  #isOvertaken(upsert: Entry): boolean {
+    const overtakes = ({ op, order, arrival }: Entry) => op === "t" && order > upsert.order && arrival < upsert.arrival;
+    return this.histories.of(upsert.row.id).some(overtakes);
   }
 
   #byRules(upsert: Entry, view: View): Owners {
@@ -168,7 +172,8 @@ export class Oracle {
     if (order > first.order) return "after";
     const [earliest = first, latest = first] = [removals[0], removals.at(-1)];
     // If the delete had not taken effect by the create, then the create stands in for it.
-    const wasMissed = earliest.arrival > first.arrival || (earliest.op !== "d" && !this.#isPrompt);
+    const wasMissed =
+      earliest.arrival > first.arrival || (earliest.op !== "d" && (!this.#isPrompt || this.#isOvertaken(first)));
     if (order > latest.order) return wasMissed && last ? "either" : "after";
     return order > earliest.order || !last || last.isInvalid || first.isInvalid ? "either" : "before";
   }
