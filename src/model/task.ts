@@ -23,11 +23,11 @@ export type Task =
   | { readonly kind: "store"; readonly store: number; readonly resendTo?: string; scopes: number[]; after: number }
   /** Tries the rows held for one root cause again. */
   | { readonly kind: "cause"; readonly cause: number; after: number }
-  /** Decodes loose held events again: all, or those with these reasons. */
+  /** Decodes unfolded held events again: all, or those with these reasons. */
   | { readonly kind: "replay"; readonly reasons?: readonly QuarantineReason[]; after: number }
   /** Removes the held events that a command marked. */
   | { readonly kind: "discard"; after: number }
-  /** Removes the loose held events of erased stores. */
+  /** Removes the unfolded held events of erased stores. */
   | { readonly kind: "erase"; after: number }
   | { readonly kind: "resend_failed"; readonly tenant: string; after: string }
   | Reconfirm
@@ -35,6 +35,8 @@ export type Task =
   | (ScopeScan & { readonly kind: "relink"; readonly reads: "links" | "claims" | "nothing" })
   | (ScopeScan & { readonly kind: "resettle"; readonly purges: boolean })
   | (ScopeScan & { readonly kind: "forget" });
+
+export type TaskOf<Kind extends Task["kind"]> = Extract<Task, { kind: Kind }>;
 
 /** Settles some rows, as far as the given stores go, or for all of their owners. */
 export interface RowsTask {

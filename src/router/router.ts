@@ -21,6 +21,7 @@ import { Agenda } from "./agenda.js";
 import { changesKey, fetchFor, likelyToVisit } from "./feed.js";
 import { takeMessage } from "./intake.js";
 import { BatchOutbox } from "./outbox.js";
+import { Pager } from "./pager.js";
 import { scheduleIntent, scheduleRepairs } from "./schedule.js";
 
 /** When a window closes, and how many rows a task reads at once. */
@@ -184,7 +185,7 @@ export class Router {
   async #fill(window: OpenWindow, input: Input): Promise<void> {
     const { state, limits, once, signal, now } = this.options;
     const fetcher = new Fetcher(state, window.rows);
-    const agenda = new Agenda(state, window, fetcher, limits.pageSize);
+    const agenda = new Agenda(new Pager(state, window, fetcher, limits.pageSize));
     const deadline = window.now + limits.intervalMs;
     const isOpen = (): boolean =>
       input.messages < limits.events &&

@@ -4,10 +4,13 @@ import { type Entry, isUpsert } from "./log.js";
 export interface View {
   readonly by: "order" | "arrival";
   readonly upTo: number;
-  readonly hidesInvalid?: boolean;
+  /** Leaves out the invalid events from this place in the log on. */
+  readonly hidesInvalidFrom?: number;
 }
 
-const shows = (view: View, entry: Entry) => entry[view.by] <= view.upTo && !(view.hidesInvalid && entry.isInvalid);
+export const hides = ({ hidesInvalidFrom = Infinity }: View, entry: Entry) =>
+  entry.isInvalid && entry.order >= hidesInvalidFrom;
+const shows = (view: View, entry: Entry) => entry[view.by] <= view.upTo && !hides(view, entry);
 
 /** Where a key was used again. */
 export interface Rebirth {

@@ -60,8 +60,8 @@ export async function checkLakes(
       if (!checksForeign) continue;
       tally.add(isOrdered(has) ? "values checked in source order" : "retraction");
       // The product cannot tell when a move took place from an event that it cannot read.
-      const wasOwn = (hidesInvalid: boolean) => wasOwned(ever, { by: "order", hidesInvalid }, entries.length);
-      if (!wasOwn(false) && !wasOwn(true)) {
+      const wasOwn = (hidesInvalidFrom: number) => wasOwned(ever, { by: "order", hidesInvalidFrom }, entries.length);
+      if (!wasOwn(Infinity) && !entries.some(({ isInvalid, order }) => isInvalid && wasOwn(order))) {
         throw new Violation("retraction: the lake keeps a foreign value", `${tenant} has ${id} ${mark}`);
       }
     }

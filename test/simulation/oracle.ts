@@ -1,4 +1,4 @@
-import type { Histories, Rebirth, View } from "./histories.js";
+import { type Histories, hides, type Rebirth, type View } from "./histories.js";
 import { type Entry, isUpsert } from "./log.js";
 import { ALL_STORES, conditionsRead, matchesNothing, only, type Stores } from "./rules.js";
 import { hasReplays, type Traits } from "./traits.js";
@@ -148,7 +148,7 @@ export class Oracle {
 
   /** A row's first link also places the versions of its children from before it was created. */
   #reachingBack(id: string, view: View): Owners {
-    const first = this.histories.of(id).find((entry) => isUpsert(entry) && !(view.hidesInvalid && entry.isInvalid));
+    const first = this.histories.of(id).find((entry) => isUpsert(entry) && !hides(view, entry));
     if (first === undefined) return held("unplaced");
     return held(
       "unplaced",
@@ -190,7 +190,7 @@ export class Oracle {
       const ending = next ? this.#sideOf(claim, next) : "before";
       if (claim[view.by] > view.upTo || sides.includes("before") || ending === "after") continue;
       // While a claimer is held, the tenant keeps what an earlier version of it brought.
-      const claimer = this.outcome(claim.row.id, { ...view, hidesInvalid: false });
+      const claimer = this.outcome(claim.row.id, { ...view, hidesInvalidFrom: undefined });
       if (claimer.mayStay) doubt ??= claimer.doubt;
       if (claim !== this.#current(claim.row.id, view)) continue;
       may |= this.#ownersBy(claim, view).may;

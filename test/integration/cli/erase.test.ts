@@ -37,6 +37,7 @@ describe("tenants erase", () => {
     database: "db_gone",
     former_databases: [],
     images: 12,
+    shared_rows: 0,
     held_events: 3,
     lake_objects: 6,
     kept_history: [],

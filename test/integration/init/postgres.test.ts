@@ -169,7 +169,7 @@ describe("init on PostgreSQL", () => {
         `create table "\${HOME}" (id int primary key, clinic_id int);`,
     );
     for (const name of odd) {
-      expect(tables.get(name)).toMatchObject({ key: [name], parent: { table: "visits", via: [name] } });
+      expect(tables.get(name)).toMatchObject({ key: [name], parents: [{ table: "visits", via: [name] }] });
       expect(tables.get(name)?.columns).toEqual(new Map([[name, "integer"]]));
     }
     expect(Object.keys(undecided)).toHaveLength(odd.length + 1);
