@@ -124,7 +124,7 @@ function endLoss(window: Window, row: Row, tenant: string, { store, shared }: Lo
   else if (!shared && !isStoreOf(window.directory, window.catalog.source, row.scope.account.name, store, tenant)) {
     // The store has gone to another tenant, and may be purged from this one. That would take the raw line that brought the
     // row, so the tenant is sent it again, in the name of a store that it keeps.
-    resendCopy(window, row, tenant, owners?.path ?? null);
+    resendCopy(window, row, tenant, owners);
   }
 }
 
@@ -182,13 +182,7 @@ export function withdrawCopies(window: Window, row: Row): void {
  * Sends a tenant the image that it has, once more. A copy that is behind is left out, since the stored image is newer than
  * what its tenant may see. With `through`, a row that the tenant has in several ways is sent for only one of them.
  */
-export function resendCopy(
-  window: Window,
-  row: Row,
-  tenantId: string,
-  path: readonly Row[] | null,
-  through?: string,
-): void {
+export function resendCopy(window: Window, row: Row, tenantId: string, owners: Owners | null, through?: string): void {
   const { directory, catalog } = window;
   if (stateOf(row, tenantId) !== "current") return;
   const { account } = row.scope;
@@ -198,8 +192,12 @@ export function resendCopy(
       .find(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased");
     return own ? { tenant: directory.tenantOf(own), revision: own.revision, store } : [];
   });
-  const [first, ...rest] = mappings.sort((a, b) => (a.store < b.store ? -1 : 1));
-  if (through !== undefined && through !== (first?.store ?? EVERYONE)) return;
+  mappings.sort((a, b) => (a.store < b.store ? -1 : 1));
+  if (through !== undefined && through !== (mappings[0]?.store ?? EVERYONE)) return;
+  // A suspended claim gives no grounds. If the tenant has no other, the line only repeats its last one.
+  const first = mappings.find(({ store }) => isOpen(owners, store)) ?? mappings[0];
+  const path = owners !== null && isOpen(owners, first?.store ?? EVERYONE) ? owners.path : null;
+  const rest = mappings.filter((one) => one !== first);
   const also = rest.length > 0 ? rest.map(({ store }) => store) : undefined;
   const evidence = first ? { ...first, also } : keptListenerEvidence(window, account, tenantId);
   if (evidence) send(window, row, evidence, { path, position: null }, false);

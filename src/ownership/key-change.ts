@@ -79,7 +79,7 @@ export function replacedRowOf(window: Window, scope: Scope, event: Upsert | Dele
 export function leaveKey(window: Window, row: Row, stamp: Stamp, transaction?: () => string | undefined): void {
   if (row.isUnseen || row.inDoubt) window.visits.children(row, SETTLE);
   forgetCascade(window, row);
-  const how = deletedAs(window, row, transaction);
+  const how = deletedAs(window, row, stamp, transaction);
   disproveValues(window, row, stamp);
   stampRow(row, stamp);
   bury(window, row, stamp, how);

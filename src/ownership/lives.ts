@@ -2,7 +2,7 @@ import type { Stamp } from "../model/version.js";
 import type { Deleted } from "../rows/content.js";
 import { DELETED } from "../rows/content.js";
 import { lastUpsertOf, namesEarlierLife } from "../rows/lives.js";
-import { laterOf, stampOf } from "../rows/order.js";
+import { isOlder, laterOf, stampOf } from "../rows/order.js";
 import { hashText } from "../values/key.js";
 import { setClaims } from "./claims.js";
 import { Row } from "./row.js";
@@ -36,11 +36,19 @@ export function startLife(window: Window, row: Row, ended: Stamp, created: Stamp
 }
 
 /** What a row that is about to be deleted must keep, so that its own next life, or its parent's, can be told from this one. */
-export function deletedAs({ rules, counts }: Window, row: Row, transaction?: () => string | undefined): Deleted {
+export function deletedAs(
+  { rules, counts }: Window,
+  row: Row,
+  at: Stamp,
+  transaction?: () => string | undefined,
+): Deleted {
   // An event in quarantine may prove to be a child's, once its table is configured.
   const hasChildren = rules.parents.has(row.table) || counts.quarantined > 0;
   if (!hasChildren && row.link.kind !== "claimed") return DELETED;
-  const lastUpsert = hasChildren && row.link.kind === "parent" ? stampOf(lastUpsertOf(row)) : undefined;
+  // An upsert that could not be applied has still said when the row last named its parent.
+  const { outdated } = row.doubts ?? {};
+  const written = outdated?.place && isOlder(outdated, at, row.scope) ? outdated : lastUpsertOf(row);
+  const lastUpsert = hasChildren && row.link.kind === "parent" ? stampOf(written) : undefined;
   return { state: "deleted", transaction: transaction?.(), lastUpsert };
 }
 

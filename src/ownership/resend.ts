@@ -11,7 +11,7 @@ import type { Window } from "./window.js";
 /** Sends a tenant the image of a row that it has, once more. `through` is the owner under which a scan has found it. */
 export function resend(window: Window, row: Row, tenantId: string, through?: string): void {
   if (row.copies !== null) {
-    resendCopy(window, row, tenantId, jointOwnersOf(window, row)?.path ?? null, through);
+    resendCopy(window, row, tenantId, jointOwnersOf(window, row), through);
     return;
   }
   if (row.tenant !== tenantId || row.store === null) return;

@@ -31,6 +31,6 @@ export function buryTruncated(window: Window, row: Row): void {
   const { floor } = row.scope;
   if (floor === null) return;
   disproveValues(window, row, floor);
-  bury(window, row, floor, { ...deletedAs(window, row, () => floor.transaction), at: stampOf(floor) });
+  bury(window, row, floor, { ...deletedAs(window, row, floor, () => floor.transaction), at: stampOf(floor) });
   settle(window, row);
 }

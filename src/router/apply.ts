@@ -252,7 +252,7 @@ function applyDelete(
   arrival: Arrival,
   values: string | null,
 ): void {
-  const how = deletedAs(window, row, () => transactionOf(event.position));
+  const how = deletedAs(window, row, stamp, () => transactionOf(event.position));
   makeNewest(window, row, event, stamp, null, arrival);
   window.counts[tenantsOf(row).length > 0 ? "routed" : "ignored"]++;
   bury(window, row, stamp, how);

@@ -99,7 +99,7 @@ export function isLeftOut(row: Row, start: Stamp): boolean {
 export function sweepRow(window: Window, row: Row, start: Stamp): void {
   if (!isLeftOut(row, start)) return;
   disproveValues(window, row, start);
-  bury(window, row, start, deletedAs(window, row));
+  bury(window, row, start, deletedAs(window, row, start));
   if (compare(row, start, row.scope) < 0) stampRow(row, { ...start, arrival: row.arrival });
   else row.remember({ valuesLost: true });
   settle(window, row);

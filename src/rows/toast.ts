@@ -3,7 +3,7 @@ import { isObject, type JsonObject, member, parseExact, stringifyExact } from ".
 import { isPlaceholder } from "../values/placeholder.js";
 import type { Shape } from "../values/shape.js";
 import type { RowContent } from "./content.js";
-import { isOlder } from "./order.js";
+import { compare, isOlder, regressesFrom } from "./order.js";
 
 /** The values that the row's next event may leave out as unchanged. */
 export function knownValues({ content }: RowContent): string | null {
@@ -15,7 +15,10 @@ export function knownValues({ content }: RowContent): string | null {
 /** Those values, unless an invalid event has come between them and this one. */
 export function valuesBefore(row: RowContent, stamp: Stamp): string | null {
   const outdated = row.doubts?.outdated;
-  return outdated && isOlder(outdated, stamp, row.scope) ? null : knownValues(row);
+  if (!outdated || !isOlder(outdated, stamp, row.scope)) return knownValues(row);
+  // The invalid event follows a failover, so it only seems older than this redelivery of the row's last event.
+  const isRedelivery = compare(stamp, row, row.scope) === 0 && regressesFrom(outdated, row, row.scope);
+  return isRedelivery ? knownValues(row) : null;
 }
 
 /** The image of the row's newest event, held or not. */
