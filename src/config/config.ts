@@ -15,6 +15,7 @@ import {
 import type { z } from "zod";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
 import type { LakeConfig } from "./lake.js";
+import { policyMistakes } from "./policies.js";
 import { type Mistake, relationMistakes } from "./relations.js";
 import { configSchema, type SourceConfig } from "./schema.js";
 import type { WrittenTables } from "./tables.js";
@@ -102,6 +103,7 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
   const both = parsed.data.ignore_tables.filter((name) => tables.has(name));
   const mistakes = [
     ...relationMistakes(tables),
+    ...policyMistakes(tables, parsed.data.hash_key !== undefined),
     ...shellPaths(parsed.data),
     ...both.map((name) => ({ path: ["ignore_tables"], message: `"${name}" is also under tables. Keep one` })),
   ];

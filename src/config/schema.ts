@@ -32,6 +32,14 @@ export const configSchema = z.strictObject({
     .array(text)
     .default([])
     .describe("Tables whose events are counted and dropped. A * stands for any characters."),
+  hash_key: z
+    .string({ error: "expected text. Put quotes around it" })
+    .min(32, 'expected at least 32 characters. Make one with "openssl rand -hex 32"')
+    .optional()
+    .describe("The secret from which each tenant's key for hashed columns is derived."),
+  retain: duration
+    .optional()
+    .describe("Removes loaded raw objects, failed packages and deleted rows' records of this age."),
   window: z
     .strictObject({
       interval: duration.prefault("1s").describe("How long a routing window stays open."),

@@ -88,6 +88,11 @@ export const table = z.strictObject({
       "The source schema, or MySQL database, that the table is in. For a table that has moved, each that it was in.",
     ),
   columns: z.record(z.string(), declaredType).optional().describe("Types for a stream with no schema wrapper."),
+  include: columns.optional().describe("Only these columns are delivered, with the key and those under hash."),
+  exclude: columns.optional().describe("These columns are never delivered."),
+  hash: columns.optional().describe("These columns are delivered as a keyed hash, which differs for each tenant."),
+  allow: columns.optional().describe("These columns are delivered although their names look like credentials."),
+  history: flag.optional().describe("Also keeps every version of each row, in TABLE_history."),
 });
 
 type Written = z.output<typeof table>;
@@ -101,6 +106,14 @@ export interface Reference {
 
 export type ParentRule = z.output<typeof parent>;
 
+/** Which of a table's columns its tenants get. Each list is sorted. See `policy/`. */
+export interface Policy {
+  readonly include?: readonly string[];
+  readonly exclude?: readonly string[];
+  readonly hash?: readonly string[];
+  readonly allow?: readonly string[];
+}
+
 export interface Table extends Pick<Written, "key" | "where" | "store" | "schema"> {
   readonly ignoreCase: boolean;
   readonly parents: readonly ParentRule[];
@@ -110,6 +123,8 @@ export interface Table extends Pick<Written, "key" | "where" | "store" | "schema
   /** What this table's rows claim. The file says it from the other side, as `claimed_by`. */
   readonly claims: readonly Reference[];
   readonly columns: ReadonlyMap<string, string>;
+  readonly policy: Policy;
+  readonly history: boolean;
 }
 
 export type Tables = ReadonlyMap<string, Table>;
@@ -122,22 +137,39 @@ export function tablesFrom(written: WrittenTables): Tables {
     .flatMap((table) => (written.get(table)?.claimed_by ?? []).map((entry) => ({ by: entry.table, table, entry })));
   const claimsBy = groupBy(claims, ({ by }) => by);
   return new Map(
-    [...written].map(([name, { key, ignore_case, where, store, parent, shared, claimed_by, schema, columns }]) => [
-      name,
-      {
-        key,
-        ignoreCase: ignore_case === true,
-        where,
-        store,
-        parents: parent ?? [],
-        shared: typeof shared === "object" ? shared.when : shared ? [] : undefined,
-        isClaimed: claimed_by !== undefined,
-        claims: (claimsBy.get(name) ?? []).map(({ table, entry }) => ({ ...entry, table })),
-        schema,
-        columns,
-      },
-    ]),
+    [...written].map(
+      ([name, { key, ignore_case, where, store, parent, shared, claimed_by, schema, columns, ...rest }]) => [
+        name,
+        {
+          key,
+          ignoreCase: ignore_case === true,
+          where,
+          store,
+          parents: parent ?? [],
+          shared: typeof shared === "object" ? shared.when : shared ? [] : undefined,
+          isClaimed: claimed_by !== undefined,
+          claims: (claimsBy.get(name) ?? []).map(({ table, entry }) => ({ ...entry, table })),
+          schema,
+          columns,
+          policy: policyFrom(rest),
+          history: rest.history === true,
+        },
+      ],
+    ),
   );
+}
+
+export const POLICY_LISTS = ["include", "exclude", "hash", "allow"] as const;
+
+/** The order of a list means nothing, so changing it must not count as a change of rules. */
+function policyFrom(written: Policy): Policy {
+  return Object.fromEntries(
+    POLICY_LISTS.flatMap((list) => (written[list] ? [[list, [...new Set(written[list])].sort()]] : [])),
+  );
+}
+
+export function historyTableOf(table: string): string {
+  return `${table}_history`;
 }
 
 /** The columns that decide which row this is, and whose. */

@@ -31,6 +31,8 @@ export interface CatalogTable {
    * they had, in which 7 may have been 7.000, so the table must then be refilled from the images.
    */
   readonly becameTextAt?: number | undefined;
+  /** Set on a history table, whose `source` is then `TABLE_history`. `through` is the last order that each source has loaded. */
+  readonly history?: { readonly of: string; readonly through: readonly (readonly [source: string, order: number])[] };
 }
 
 /** Whether a column of this SQL type keeps each cell's text, or its items' texts, as they are. */

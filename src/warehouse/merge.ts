@@ -57,7 +57,7 @@ export async function merge(transaction: Transaction, found: Contents, tables: T
     insertLedger(dialect, ledger, load.ledger, plan.catalog),
     "commit",
   ]);
-  return { failed: plan.failed, catalog: plan.catalog };
+  return { failed: plan.failed, failedEntries: 0, catalog: plan.catalog };
 }
 
 function reshape(dialect: Dialect, table: string, { before, after }: TablePlan): string[] {

@@ -1,4 +1,5 @@
 import type { Change } from "../model/change.js";
+import type { Amendment, HistoryEntry } from "../model/history.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import type { Json } from "../values/json.js";
 import type { Catalog, CatalogTable } from "./catalog.js";
@@ -20,9 +21,20 @@ export interface Ledger {
   readonly batchId: string;
 }
 
+/** The `batchId` of a warehouse that has been cleared, and has kept only its history tables. */
+export const NO_BATCH = "";
+
+export function isCleared({ batchId }: Ledger): boolean {
+  return batchId === NO_BATCH;
+}
+
 export interface Load {
   /** At most one for each row. */
   readonly changes: readonly Change[];
+  /** In the order in which they were made. One is skipped if its table has had that order of its source, or a later one. */
+  readonly history?: readonly HistoryEntry[];
+  /** Made after the changes and the history. */
+  readonly amendments?: readonly Amendment[];
   /** Called with the locked ledger, or null if there is none. It throws to refuse the load, and nothing changes. */
   checkLedger(found: Ledger | null): void;
   /** Written in the same transaction as the changes. */
@@ -38,6 +50,8 @@ export interface FailedRow {
 
 export interface Loaded {
   readonly failed: FailedRow[];
+  /** The history entries that the warehouse cannot hold. They are left out. */
+  readonly failedEntries: number;
   /** As the load left it. */
   readonly catalog: Catalog;
 }
@@ -64,7 +78,10 @@ export interface Warehouse {
   query<T>(target: Target, sql: string, use: (result: QueryResult) => Promise<T>): Promise<T>;
   /** Empty if nothing is loaded, and valid only until `use` settles. Refuses if the ledger names another tenant. */
   snapshot<T>(target: Target, use: (snapshot: Snapshot) => Promise<T>): Promise<T>;
-  /** Removes the loaded tables and the ledger, even when damaged. Refuses if the ledger names another tenant. */
+  /**
+   * Removes the current tables, even when damaged. Refuses if the ledger names another tenant. History tables that are whole
+   * stay, under a ledger for which `isCleared` holds. With none, the ledger goes too.
+   */
   clear(target: Target): Promise<void>;
   /** Leaves no value of a removed row where the warehouse's owner could read it. */
   scrub?(target: Target): Promise<void>;
