@@ -7,9 +7,11 @@ import type { Retraction } from "../model/delivery.js";
 import type { Reconfirm } from "../model/task.js";
 import type { Generation, Version } from "../model/version.js";
 import { compareVersions } from "../model/version.js";
+import { erasedKey, isErasedKey } from "../rows/keys.js";
 import { isObject } from "../values/json.js";
 
 const nameOf = (account: string, table: string, key = ""): string => JSON.stringify([account, table, key]);
+const digestsOf = (key: string): string[] => [erasedKey(key, []), erasedKey(key, ["caseless"])];
 
 /**
  * Goes through one source's lines in the order in which they were made, and tells which of them some retractions make void.
@@ -19,6 +21,8 @@ export class VoidLines {
   /** The void upserts so far, in raw objects. */
   count = 0;
   readonly #byRow: ReadonlyMap<string, readonly Retraction[]>;
+  readonly #hasErasedKeys: boolean;
+  #byDigest: ReadonlyMap<string, readonly (readonly [string, Retraction])[]> | undefined;
   readonly #onClaims: readonly Retraction[];
   /** The rows whose last upsert so far is void. `isNew` says that none of their lines is left, since they were last new. */
   readonly #open = new Map<string, { readonly isNew: boolean }>();
@@ -27,10 +31,11 @@ export class VoidLines {
 
   constructor(
     private readonly source: string,
-    retractions: readonly Retraction[],
+    private readonly retractions: readonly Retraction[],
     private readonly generationsOf: (account: string) => readonly Generation[],
   ) {
     this.#byRow = groupBy(retractions, ({ account, table, key }) => nameOf(account, table, key));
+    this.#hasErasedKeys = retractions.some(({ key = "" }) => isErasedKey(key));
     this.#onClaims = retractions.filter((one) => (one.ended === "link" || one.ended === "claim") && one.bearsOnClaims);
   }
 
@@ -64,9 +69,23 @@ export class VoidLines {
     return names.some((name) => this.#byRow.get(name)?.some(({ ended, id }) => ended === "rule" && id > after));
   }
 
+  /** An erasure leaves a row with only a digest of its key, so a line and a retraction may name one row in different ways. */
+  #about(account: string, table: string, key: string): readonly Retraction[] {
+    if (!this.#hasErasedKeys && !isErasedKey(key)) return this.#byRow.get(nameOf(account, table, key)) ?? [];
+    this.#byDigest ??= groupBy(
+      this.retractions.flatMap((one) =>
+        digestsOf(one.key ?? "").map((digest) => [nameOf(one.account, one.table, digest), one] as const),
+      ),
+      ([name]) => name,
+    );
+    return digestsOf(key).flatMap(
+      (digest) => this.#byDigest?.get(nameOf(account, table, digest))?.map(([, one]) => one) ?? [],
+    );
+  }
+
   #isVoid(line: RawLine, text: string): boolean {
     const { account, table, key, path = [], claim = [], after = 0 } = line;
-    const of = ([table, key]: RawRef): readonly Retraction[] => this.#byRow.get(nameOf(account, table, key)) ?? [];
+    const of = ([table, key]: RawRef): readonly Retraction[] => this.#about(account, table, key);
     if (this.#isOfWrongRule(line)) return true;
     const concerned = [[table, key] as const, ...path, ...(claim === "some" ? [] : claim)].some(
       (one) => of(one).length > 0,

@@ -5,6 +5,7 @@ import { lastUpsertOf, namesEarlierLife } from "../rows/lives.js";
 import { isOlder, laterOf, stampOf } from "../rows/order.js";
 import { hashText } from "../values/key.js";
 import { setClaims } from "./claims.js";
+import { noteEarlyInvalidMove } from "./early-move.js";
 import { Row } from "./row.js";
 import { tableOf } from "./rules.js";
 import { settle, transfer } from "./settle.js";
@@ -74,6 +75,9 @@ export function partLives(window: Window, child: Row, former: Row | undefined): 
   if (isOrphan) child.setParent(former);
   window.changes.row(child);
   if (child.link.kind !== "parent") return;
+  const [outdated, ended] = [child.doubts?.outdated, parent.past?.bornAfter];
+  if (isOrphan && child.exists && outdated && ended && isOlder(ended, outdated, child.scope))
+    noteEarlyInvalidMove(window, child);
   // A child that has overtaken the create may have had earlier versions, and those were the former row's.
   if (!isOrphan) child.move = { at: laterOf(stampOf(lastUpsertOf(child)), child.move?.at ?? null, child.scope) };
   settle(window, child);

@@ -58,16 +58,6 @@ export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival
   addUnfolded(window, heldEventOf(catalog, rejected, stamp, arrival, row?.id ?? null, why), cause);
 }
 
-/** An invalid event came before the older one that the row has just had, and only now proves to move the row. */
-export function noteEarlyInvalidMove(window: Window, row: Row): void {
-  const { place, causeId, ...stamp } = row.doubts?.outdated ?? { rank: null, time: null, arrival: 0 };
-  if (place === undefined || !row.isMovedTo(place)) return;
-  const store = ownerIn(place);
-  if (causeId === undefined) leave(window, row, store, stamp);
-  else row.doubt({ invalid: { ...stamp, causeId, to: { store } } });
-  suspendClaims(window, row);
-}
-
 /**
  * An event has been dropped, as it puts its row in an erased store. Older events of the row may still be in quarantine, and
  * must not pass for its newest when they are replayed.

@@ -32,7 +32,8 @@ export function storeOfMessage(view: View, event: Decoded): string | null {
   return parent && isItsParent ? storeOfRow(parent) : null;
 }
 
-/** An ancestor's held event may be taking the row to another store. */
+/** An ancestor's held event may be taking the row to another store. A row that is itself held has not followed its ancestors. */
 function storeOfRow(row: Row): string | null {
-  return trace(row).kind === "waiting" ? null : row.store;
+  const found = trace(row);
+  return found.kind === "waiting" ? null : found.kind === "store" ? found.store : row.store;
 }

@@ -289,7 +289,9 @@ class Simulation {
   #checkRetractions(retracted: number | undefined) {
     const { has } = this;
     if (!has.retraction) return;
-    if (isOrdered(has) && !hasReplays(has)) expectEqual("retraction: on an ordered stream", retracted, 0);
+    // An invalid event ends its row's link or claims only when it is discarded, which is late.
+    if (isOrdered(has) && !hasReplays(has) && !has.invalid)
+      expectEqual("retraction: on an ordered stream", retracted, 0);
     else if (retracted > 0) this.#tally.add("seeds that retracted");
   }
 

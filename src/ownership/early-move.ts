@@ -1,0 +1,18 @@
+import { ownerIn } from "../model/link.js";
+import { suspendClaims } from "./claims.js";
+import type { Row } from "./row.js";
+import { leave } from "./settle.js";
+import type { Window } from "./window.js";
+
+/**
+ * An invalid event seemed to leave its row in place, and an older event that came after it now shows that it was a move. That
+ * one has given the row another link, or has made its parent's key name another row.
+ */
+export function noteEarlyInvalidMove(window: Window, row: Row): void {
+  const { place, causeId, ...stamp } = row.doubts?.outdated ?? { rank: null, time: null, arrival: 0 };
+  if (place === undefined || !row.isMovedTo(place)) return;
+  const store = ownerIn(place);
+  if (causeId === undefined) leave(window, row, store, stamp);
+  else row.doubt({ invalid: { ...stamp, causeId, to: { store } } });
+  suspendClaims(window, row);
+}
