@@ -39,7 +39,7 @@ export function overviewView() {
 
 /** @param {Overview} overview */
 function contentOf(overview) {
-  const { events, tenants, held, drift, flow } = overview;
+  const { events, tenants, held, drift, columns, flow } = overview;
   const rates = ratesOf(flow);
   const legend = h("span.legend", {}, h("span.received", {}, "Received"), h("span.routed", {}, "Routed"));
   const all = (/** @type {string} */ page, /** @type {string} */ text) => h("a", { href: linkTo(page) }, text);
@@ -60,6 +60,7 @@ function contentOf(overview) {
       ),
     ),
     drift.length > 0 && card("Schema drift", false, drift.map(driftNotice)),
+    columns.length > 0 && card("Columns", false, columns.flatMap(columnNotices)),
     card("Sources", false, sourceTable(overview)),
   ];
 }
@@ -67,6 +68,18 @@ function contentOf(overview) {
 /** @param {Overview["drift"][number]} drift */
 function driftNotice({ source, detail, fix }) {
   return notice("warn", h("strong", {}, `${source}: `), `${detail}. `, prose(fix));
+}
+
+/** @param {Overview["columns"][number]} columns */
+function columnNotices({ table, withheld, unknown }) {
+  const name = () => h("strong", {}, `${table}: `);
+  const decide = 'To decide, put each under include, allow, hash or exclude, and run "tenant-cdc config plan".';
+  return [
+    ...unknown.map(({ list, column }) =>
+      notice("warn", name(), `${list} names ${column}, which no event has had. Check its spelling.`),
+    ),
+    withheld.length > 0 && notice("warn", name(), `withheld from tenants: ${withheld.join(", ")}. `, prose(decide)),
+  ];
 }
 
 /**

@@ -1,10 +1,10 @@
 import { tmpdir } from "node:os";
-import { FatalError } from "../base/errors.js";
 import type { Control } from "../operations/control.js";
 import type { ErasurePlan, Receipt } from "../operations/erase.js";
 import type { NotErased } from "../state/chores.js";
-import { stopSignal, withDestinations } from "./context.js";
+import { withDestinations } from "./context.js";
 import { describeDatabase, type Flags, plural, report } from "./output.js";
+import { untilErased } from "./wait.js";
 
 const NEXT_STEP: Readonly<Record<NotErased["reason"], string>> = {
   warehouse_not_configured:
@@ -14,11 +14,6 @@ const NEXT_STEP: Readonly<Record<NotErased["reason"], string>> = {
     "It is the database or schema of that name under the warehouse's other isolation, and is damaged or was loaded " +
     "from another state. If it is this tenant's, drop it by hand.",
 };
-
-const WAITS_BEFORE_NOTICE = 20;
-const WAITING =
-  'Waiting for the running pipeline. If it has only routers, start "tenant-cdc run --role loader". ' +
-  "The erasure goes on if you stop this command.\n";
 
 function describePlan(plan: ErasurePlan): string[] {
   return [
@@ -80,26 +75,14 @@ export async function erase(
     await repeatErasure(control, erasure.receipt);
     erasure = { stage: "under_way", error: null };
   }
-  const [{ carryOutTasks }, { pause }] = await Promise.all([
-    import("../run/supervisor.js"),
-    import("../run/backoff.js"),
-  ]);
-  const signal = stopSignal();
-  for (let waits = 1; erasure.stage !== "done"; waits++) {
-    await carryOutTasks(control.config, signal);
-    erasure = await readErasure(control, tenant);
-    if (erasure.stage !== "under_way") continue;
-    if (erasure.error !== null || signal.aborted) {
-      throw new FatalError(
-        `${erasure.error ?? "Stopped."}\nThe erasure is not finished. The pipeline, or this command, resumes it.`,
-      );
-    }
-    if (waits === WAITS_BEFORE_NOTICE) process.stderr.write(WAITING);
-    await pause(500, signal);
-  }
+  const look = async (): Promise<{ receipt: Receipt } | { obstacle: string | null }> => {
+    const now = await readErasure(control, tenant);
+    return now.stage === "done" ? now : { obstacle: now.stage === "under_way" ? now.error : null };
+  };
+  const receipt = erasure.stage === "done" ? erasure.receipt : await untilErased(control.config, look);
   // A killed export or verify may have left rows there.
   (await import("../warehouse/scratch.js")).sweepScratch(tmpdir());
-  await printReceipt(erasure.receipt, flags);
+  await printReceipt(receipt, flags);
 }
 
 async function printReceipt({ id, at, actor, plan, not_erased }: Receipt, flags: Flags): Promise<void> {

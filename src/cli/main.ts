@@ -14,6 +14,7 @@ import { addHeldCommands } from "./held.js";
 import { addInitCommand } from "./init.js";
 import { addMappingsCommands } from "./mappings.js";
 import { printable } from "./output.js";
+import { addRowsCommands } from "./rows.js";
 import { addRunCommand } from "./run.js";
 import { addSimulateCommand } from "./simulate.js";
 import { addSourcesCommands } from "./sources.js";
@@ -44,6 +45,7 @@ for (const add of [
   addExplainCommand,
   addMappingsCommands,
   addTenantsCommands,
+  addRowsCommands,
   addConfigCommands,
   addHeldCommands,
   addSourcesCommands,

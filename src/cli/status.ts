@@ -57,13 +57,16 @@ async function printStatus(status: Status): Promise<void> {
   }
   if (tenants.some(({ failed_rows }) => failed_rows > 0))
     await print('  "tenant-cdc batches list" shows why rows failed.');
-  if (unfinished.length > 0) await print("\nNot finished yet:");
+  if (unfinished.length + status.row_erasures.length > 0) await print("\nNot finished yet:");
+  for (const { table, keys } of status.row_erasures)
+    await print(printable(`  rows erase, of ${plural(keys, "key")} of ${table}`));
   for (const { kind, tenant_id, store_guid, error } of unfinished) {
     const what = store_guid === null ? tenant_id : `store ${store_guid} from ${tenant_id}`;
     await print(printable(`  ${kind} ${what}${kind === "erase" && error !== null ? `: ${error}` : ""}`));
   }
   await printHeldGroups(held);
   await printDrift(status.drift);
+  await printColumns(status.columns);
 }
 
 function noteOn({ error, changing_rules, has_tasks }: SourceStatus): string {
@@ -78,6 +81,19 @@ async function printDrift(drift: Status["drift"]): Promise<void> {
     await print(`  ${printable(`${detail} (${source})`)}\n    ${printable(fix)}`);
   }
   if (drift.length > GROUPS_SHOWN) await print('  There is more. "tenant-cdc status --json" lists it all.');
+}
+
+async function printColumns(tables: Status["columns"]): Promise<void> {
+  const withheld = tables.filter((one) => one.withheld.length > 0);
+  const unknown = tables.flatMap(({ table, unknown }) => unknown.map((one) => ({ table, ...one })));
+  if (withheld.length > 0) await print("\nWithheld from tenants, and not named in the configuration:");
+  for (const { table, withheld: columns } of withheld) await print(printable(`  ${table}: ${columns.join(", ")}`));
+  if (withheld.length > 0)
+    await print('  To decide, put each under include, allow, hash or exclude, and run "tenant-cdc config plan".');
+  if (unknown.length > 0) await print("\nNamed in a column policy, and in no event:");
+  for (const { table, list, column } of unknown) await print(printable(`  tables.${table}.${list}: ${column}`));
+  if (unknown.length > 0)
+    await print("  Check the spelling. If exclude or hash misspells a column, it is being delivered as it is.");
 }
 
 async function printHeldGroups(held: readonly HeldGroup[]): Promise<void> {

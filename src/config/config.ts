@@ -108,7 +108,7 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
     ...both.map((name) => ({ path: ["ignore_tables"], message: `"${name}" is also under tables. Keep one` })),
   ];
   if (mistakes.length > 0) throw refuse(mistakes);
-  const config = withPaths(parsed.data, tablesFrom(tables), dirname(resolve(file)));
+  const config = withPaths(parsed.data, tablesFrom(tables, parsed.data.hash_key), dirname(resolve(file)));
   const shared = sharedFolders(config);
   if (shared.length > 0) throw refuse(shared);
   return config;

@@ -1,3 +1,4 @@
+import { createHmac } from "node:crypto";
 import { z } from "zod";
 import { groupBy } from "../base/group-by.js";
 import { DECLARED_TYPES, parseDeclaredType } from "../values/declared-type.js";
@@ -112,6 +113,8 @@ export interface Policy {
   readonly exclude?: readonly string[];
   readonly hash?: readonly string[];
   readonly allow?: readonly string[];
+  /** Set with `hash`, in hex. It is derived from `hash_key`, so that the state does not hold that itself. */
+  readonly secret?: string;
 }
 
 export interface Table extends Pick<Written, "key" | "where" | "store" | "schema"> {
@@ -131,7 +134,7 @@ export type Tables = ReadonlyMap<string, Table>;
 
 export type WrittenTables = ReadonlyMap<string, Omit<Written, "columns"> & Pick<Table, "columns">>;
 
-export function tablesFrom(written: WrittenTables): Tables {
+export function tablesFrom(written: WrittenTables, hashKey: string = ""): Tables {
   const claims = [...written.keys()]
     .sort()
     .flatMap((table) => (written.get(table)?.claimed_by ?? []).map((entry) => ({ by: entry.table, table, entry })));
@@ -151,7 +154,7 @@ export function tablesFrom(written: WrittenTables): Tables {
           claims: (claimsBy.get(name) ?? []).map(({ table, entry }) => ({ ...entry, table })),
           schema,
           columns,
-          policy: policyFrom(rest),
+          policy: policyFrom(rest, hashKey),
           history: rest.history === true,
         },
       ],
@@ -162,10 +165,10 @@ export function tablesFrom(written: WrittenTables): Tables {
 export const POLICY_LISTS = ["include", "exclude", "hash", "allow"] as const;
 
 /** The order of a list means nothing, so changing it must not count as a change of rules. */
-function policyFrom(written: Policy): Policy {
-  return Object.fromEntries(
-    POLICY_LISTS.flatMap((list) => (written[list] ? [[list, [...new Set(written[list])].sort()]] : [])),
-  );
+function policyFrom(written: Policy, hashKey: string): Policy {
+  const lists = POLICY_LISTS.flatMap((list) => (written[list] ? [[list, [...new Set(written[list])].sort()]] : []));
+  const secret = written.hash && createHmac("sha256", hashKey).update("tenant-cdc").digest("hex");
+  return { ...Object.fromEntries(lists), ...(secret && { secret }) };
 }
 
 export function historyTableOf(table: string): string {

@@ -1,14 +1,17 @@
 import { FatalError } from "../base/errors.js";
 import type { Lake } from "../lake/lake.js";
-import { type BatchLines, LineReader, type RawChange } from "../lake/lines.js";
+import { type BatchLines, entryOf, LineReader, type RawChange } from "../lake/lines.js";
 import { type LakePath, rawPath } from "../lake/paths.js";
 import { type BatchBody, decompress, splitBatches } from "../lake/raw.js";
 import type { RowName } from "../model/change.js";
+import type { HistoryEntry } from "../model/history.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { type BatchRecord, readBatches, readBodies } from "../state/batches.js";
 import type { Sql } from "../state/sql.js";
 
 const READ_AHEAD = 8;
+/** One load takes no more lines than this, unless they are a single batch. */
+export const MAX_LOAD_BYTES: number = 12 * 1024 * 1024;
 
 /** A batch is in the state until it has been written to the lake. */
 export interface BatchStores {
@@ -117,14 +120,16 @@ class BatchFinder {
   }
 }
 
-/** The last change of each row. */
+/** The last change of each row, and every entry for the histories. */
 export async function collapse(
   stores: BatchStores,
   tenant: MappedTenant,
   batches: readonly BatchRecord[],
-): Promise<RawChange[]> {
+): Promise<{ changes: RawChange[]; history: HistoryEntry[] }> {
+  const history: HistoryEntry[] = [];
   const byScope = new Map<string, Map<string, RawChange>>();
   await forEachChange(stores, tenant, batches, (change) => {
+    if (change.isHistory) history.push(entryOf(change));
     let byKey = byScope.get(change.scope);
     if (byKey === undefined) {
       byKey = new Map();
@@ -133,5 +138,5 @@ export async function collapse(
     change.earlier = byKey.get(change.key);
     byKey.set(change.key, change);
   });
-  return [...byScope.values()].flatMap((byKey) => [...byKey.values()]);
+  return { changes: [...byScope.values()].flatMap((byKey) => [...byKey.values()]), history };
 }

@@ -20,6 +20,7 @@ import type { Destination, Destinations } from "./destinations.js";
 import { exportTenant } from "./export.js";
 import { settleLake } from "./lake-writer.js";
 import { emptyArea } from "./objects.js";
+import { followPolicy } from "./policy-change.js";
 import { purge } from "./purge.js";
 import { gather } from "./relocate.js";
 import { retractLines } from "./retraction.js";
@@ -46,6 +47,7 @@ export async function doChore(stores: Stores, record: ChoreRecord, working: Dest
   if (!(await settleLake(stores, load))) return;
   if (chore.kind === "erase") await erase(stores, load, id, chore);
   else if (chore.kind === "purge") await purge(stores, load, id, chore, working);
+  else if (chore.kind === "policy") await followPolicy(stores, load, id, chore, working);
   else if (chore.kind === "retraction") await retractLines(stores, load, { ...record, chore }, working);
   else await relocation(stores, load, id, working);
 }

@@ -33,7 +33,7 @@ export async function* compareWarehouse(
   try {
     const loaded = new Map<string, { table: CatalogTable; lines: Partitions }>();
     await warehouse.snapshot(target, async (snapshot) => {
-      for (const table of snapshot.tables) {
+      for (const table of snapshot.tables.filter(({ history }) => history === undefined)) {
         const lines = new Partitions(join(folder, String(loaded.size)));
         loaded.set(table.source, { table, lines });
         for await (const page of snapshot.read(table)) {

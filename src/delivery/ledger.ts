@@ -1,6 +1,6 @@
 import type { BatchRecord } from "../state/batches.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
-import type { Ledger } from "../warehouse/warehouse.js";
+import { isCleared, type Ledger } from "../warehouse/warehouse.js";
 
 /** The warehouse is not where the state left it, so loading would put rows over a gap. */
 export class LedgerMismatch extends Error {
@@ -29,7 +29,7 @@ export function checkLedger(
   const refuse = (cause: string): never => {
     throw new LedgerMismatch(cause, found?.sequence ?? 0);
   };
-  if (found === null) {
+  if (found === null || (isCleared(found) && found.tenantId === tenantId)) {
     if (load.loaded_batch !== null) refuse(`The warehouse has no ledger, so it was lost or replaced. ${rebuild}`);
     return;
   }

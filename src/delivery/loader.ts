@@ -2,12 +2,11 @@ import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { failedPath } from "../lake/paths.js";
 import { type BatchRecord, markLoaded, readBatches } from "../state/batches.js";
-import { addChore, readChores, requestRebuild } from "../state/chores.js";
+import { addChore, readChores, requestRebuild, requestRefill } from "../state/chores.js";
 import { recordFailedRows } from "../state/failed-rows.js";
-import { addIntentForAll } from "../state/intents.js";
 import { interruptRouters } from "../state/meta.js";
 import { readRegistrations } from "../state/registries.js";
-import type { Sql, State } from "../state/sql.js";
+import type { State } from "../state/sql.js";
 import {
   clearFailure,
   markCleared,
@@ -17,16 +16,16 @@ import {
   type TenantLoad,
 } from "../state/tenant-loads.js";
 import { needsRefill } from "../warehouse/catalog.js";
-import { collapse } from "./changes.js";
+import { collapse, MAX_LOAD_BYTES } from "./changes.js";
 import { doChore } from "./chores.js";
 import type { Destination, Destinations } from "./destinations.js";
 import { exportUnlessOvertaken, storesOf } from "./export.js";
 import { FAILURE_FILE, type Stage, writeFailedRows, writeFailure } from "./failed-packages.js";
+import { refillHistory } from "./history-refill.js";
 import { checkLedger, LedgerMismatch } from "./ledger.js";
 import { emptyArea } from "./objects.js";
 
-/** One load takes no more than this, unless it is a single batch. The same waiting batches always group alike. */
-const MAX_LOAD_BYTES = 12 * 1024 * 1024;
+/** The same waiting batches always group alike. */
 const MAX_LOAD_BATCHES = 1000;
 const MAX_BACKOFF_MS = 60_000;
 
@@ -92,6 +91,7 @@ class Drain {
       this.#stage = "clear";
       await destination.warehouse.clear(destination.target);
       await emptyArea(destinations.lake, load.tenant, "failed");
+      if (!(await refillHistory(this.options, load, destination))) return;
       if (!(await markCleared(state, this.#tenantId, load.epoch))) return this.#rebuildAgain();
     }
     await this.#loadBatches(destination);
@@ -129,11 +129,12 @@ class Drain {
     const batchId = last.id;
 
     this.#stage = "read";
-    const changes = await collapse({ state, lake: destinations.lake }, load.tenant, batches);
+    const { changes, history } = await collapse({ state, lake: destinations.lake }, load.tenant, batches);
     await destinations.columns?.follow(state);
     this.#stage = "load";
-    const { failed, catalog } = await warehouse.load(target, {
+    const { failed, failedEntries, catalog } = await warehouse.load(target, {
       changes,
+      history,
       checkLedger: (found) => checkLedger(found, stateId, load, batches),
       ledger: { stateId, tenantId, epoch: load.epoch, sequence: last.sequence, batchId },
     });
@@ -143,13 +144,22 @@ class Drain {
       await writeFailedRows(destinations.lake, load.tenant, batchId, failed, changes);
       log.warn({ tenant: tenantId, batch: batchId, rows: failed.length }, 'rows failed: see "tenant-cdc batches list"');
     }
+    if (failedEntries > 0)
+      log.warn(
+        { tenant: tenantId, batch: batchId, entries: failedEntries },
+        "versions that the warehouse cannot hold are left out of its history",
+      );
     if (load.attempts > 0) await destinations.lake.remove([failedPath(load.tenant, first.id, FAILURE_FILE)]);
     // The catalog remembers the need, so a load that is repeated after a crash finds it again.
     const refills = catalog.filter((table) => needsRefill(table, load.loaded_sequence));
     await state.transaction(async (sql) => {
       if (refills.length > 0) await interruptRouters(sql);
       if (!(await markLoaded(sql, load, batches, now()))) return;
-      for (const { source } of refills) await requestRefill(sql, tenantId, source);
+      await requestRefill(
+        sql,
+        tenantId,
+        refills.map(({ source }) => source),
+      );
       if (failed.length === 0 && load.failed_rows === 0) return;
       await recordFailedRows(sql, { tenantId, batchId, changed: load.failed_rows > 0 ? changes : [], failed }, now());
     });
@@ -193,11 +203,6 @@ class Drain {
       await doChore(this.options, record, this.#destination);
     }
   }
-}
-
-/** A rebuild of one table, which clears nothing. Its chore holds back `verify` and exports until the images have loaded. */
-async function requestRefill(sql: Sql, tenant: string, table: string): Promise<void> {
-  await addIntentForAll(sql, { kind: "rebuild", tenant, table }, await addChore(sql, tenant, { kind: "rebuild" }));
 }
 
 function groupOf(waiting: readonly BatchRecord[]): BatchRecord[] {

@@ -1,8 +1,10 @@
 import type { LineEdit } from "../lake/edit.js";
 import { withMembers } from "../lake/lines.js";
+import type { Amendment } from "../model/history.js";
 import type { Chore } from "../state/chores.js";
-import { finishChore } from "../state/chores.js";
+import { finishWithRefill } from "../state/chores.js";
 import { readMappingHistory, readPurges } from "../state/registries.js";
+import { readTablesInForce } from "../state/setup.js";
 import type { Sql } from "../state/sql.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 import { sameStore } from "../values/key-value.js";
@@ -22,9 +24,10 @@ export async function purge(
 ): Promise<void> {
   const { source, account, store } = chore;
   const sharing = await accountsStillSharing(stores.state, load.tenant.tenantId, chore);
+  const isStillSharing = (one: string): boolean => (one === "" ? sharing.size > 0 : sharing.has(one));
   const edit: LineEdit = (line, text) => {
     if ((line.source ?? source) !== source || (line.account !== account && line.account !== "")) return text;
-    if (line.shared) return (line.account === "" ? sharing.size > 0 : sharing.has(account)) ? text : null;
+    if (line.shared) return isStillSharing(line.account) ? text : null;
     const owners = [line.store, ...(line.also ?? [])];
     const [first, ...also] = owners.filter((one) => !sameStore(one, store));
     if (first === undefined) return null;
@@ -32,7 +35,17 @@ export async function purge(
       ? text
       : withMembers(text, { store: first, also: also.length > 0 ? also : undefined });
   };
-  if (await rewriteHistory(stores, load, id, { about: { store }, edit }, working)) await finishChore(stores.state, id);
+  const amendments = (): Amendment[] =>
+    [...new Set([account, ""])].flatMap((one): Amendment[] => [
+      { kind: "owner", source, account: one, owner: { store } },
+      ...(isStillSharing(one) ? [] : [{ kind: "owner", source, account: one, owner: "shared" } as const]),
+    ]);
+  if (!(await rewriteHistory(stores, load, id, { about: { store }, edit, amendments }, working))) return;
+  // A row that has passed to another of the tenant's stores has just lost the entry of its current version.
+  const histories = [...(await readTablesInForce(stores.state))].flatMap(([table, { history }]) =>
+    history ? table : [],
+  );
+  await finishWithRefill(stores.state, id, load.tenant.tenantId, histories);
 }
 
 /** The accounts whose shared rows the tenant has by another store, or had by one whose history it keeps. */

@@ -1,5 +1,8 @@
+import { groupBy } from "../base/group-by.js";
 import { editLines } from "../lake/edit.js";
 import type { LakePath } from "../lake/paths.js";
+import type { Retraction } from "../model/delivery.js";
+import type { Amendment } from "../model/history.js";
 import { audit } from "../state/audit.js";
 import { readCatalog } from "../state/catalog.js";
 import type { Chore, ChoreRecord } from "../state/chores.js";
@@ -12,7 +15,7 @@ import type { Sql } from "../state/sql.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 import type { Destination } from "./destinations.js";
 import { forEachObject, startOfLines } from "./objects.js";
-import { rewriteHistory } from "./rewrite.js";
+import { type Rewrite, rewriteHistory } from "./rewrite.js";
 import type { Stores } from "./stores.js";
 import { LOADER } from "./stores.js";
 import { VoidLines } from "./void-lines.js";
@@ -63,7 +66,7 @@ export async function retractLines(
   const lines = new VoidLines(chore.source, retractions, (account) => accounts.get(account)?.generations ?? []);
   // A void line was made after an event that committed later than the end of its grounds.
   const earliest = retractions.reduce(
-    (time, one) => Math.min(time, one.ended === "rule" ? 0 : (one.at.time ?? 0)),
+    (time, one) => Math.min(time, one.ended === "all" ? 0 : (one.at.time ?? 0)),
     Infinity,
   );
   const from = await startOfLines(
@@ -72,10 +75,12 @@ export async function retractLines(
     chore.source,
     earliest - source.progress.clockLead - CLOCK_SLACK_MS,
   );
+  const whole = retractions.filter((one) => one.ended === "all");
   const finish = async (sql: Sql): Promise<boolean> => {
     if (!(await finishChore(sql, id))) return false;
     await finishRetractions(sql, tenant, { after: range.after, through });
-    if (retractions.length === MAX_RETRACTIONS) await addChore(sql, tenant, { ...chore, found: undefined });
+    if (retractions.length === MAX_RETRACTIONS)
+      await addChore(sql, tenant, { ...chore, found: undefined, entries: undefined });
     return true;
   };
 
@@ -85,7 +90,8 @@ export async function retractLines(
     };
     await forEachObject(destinations.lake, load.tenant, read, from);
     await state.transaction(async (sql) => {
-      if (lines.count === 0) return void (await finish(sql));
+      // The raw objects may have expired, and left the rows that must go whole in a history or among dead bytes.
+      if (lines.count === 0 && whole.length === 0) return void (await finish(sql));
       const rows = lines.unconfirmed;
       if (rows.length > 0) await interruptRouters(sql);
       if (!(await reviseChore(sql, id, { ...chore, found: { after: range.after, through, lines: lines.count } })))
@@ -98,22 +104,45 @@ export async function retractLines(
   }
 
   const isLoaded = load.loaded_sequence >= load.last_sequence || record.after_sequence > 0;
-  const isRewritten = await rewriteHistory(
-    stores,
-    load,
-    id,
-    { about: { source: chore.source }, edit: lines.edit, from },
-    working,
-  );
-  if (!isRewritten) return;
+  for (const [table, orders] of chore.entries ?? []) lines.entries.set(table, new Set(orders));
+  const entries = (): [string, number[]][] => [...lines.entries].map(([table, orders]) => [table, [...orders]]);
+  const { source: name } = chore;
+  const rewrite: Rewrite = {
+    about: { source: name },
+    edit: lines.edit,
+    from,
+    // Once a line is gone, nothing else tells which entry of the history was its.
+    beforePut: async () =>
+      void (lines.entries.size > 0 && (await reviseChore(state, id, { ...chore, entries: entries() }))),
+    amendments: () => [
+      ...entries().map(([table, orders]): Amendment => ({ kind: "entries", source: name, table, orders })),
+      ...amendmentsFor(name, whole),
+    ],
+    tables: whole.length === retractions.length ? [...new Set(whole.map(({ table }) => table))] : undefined,
+  };
+  if (!(await rewriteHistory(stores, load, id, rewrite, working))) return;
   // The warehouse may still have had the rows when it was scrubbed.
   if (!isLoaded) return postponeChore(state, id, load.last_sequence);
   const { lines: count } = chore.found;
   await state.transaction(async (sql) => {
     if (!(await finish(sql))) return;
     await countRetracted(sql, tenant, count);
-    const causes = [...new Set(retractions.map(({ ended }) => (ended === "rule" ? "change of rules" : "late event")))];
+    const causes = [...new Set(retractions.map(causeOf))];
     const tables = [...new Set(retractions.map(({ table }) => table))];
     await audit(sql, LOADER, "lines retracted", { tenant, source: chore.source, lines: count, causes, tables });
+  });
+}
+
+function causeOf(retraction: Retraction): string {
+  if (retraction.ended !== "all") return "late event";
+  return retraction.erasure === undefined ? "change of rules" : "erasure";
+}
+
+function amendmentsFor(source: string, whole: readonly Extract<Retraction, { ended: "all" }>[]): Amendment[] {
+  const groups = groupBy(whole, ({ account, table, through }) => JSON.stringify([account, table, through]));
+  return [...groups].map(([name, some]): Amendment => {
+    const [account, table, through] = JSON.parse(name);
+    const keys = some.flatMap(({ key }) => key ?? []);
+    return { kind: "rows", source, account, table, through, keys: keys.length < some.length ? "all" : keys };
   });
 }

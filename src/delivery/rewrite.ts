@@ -1,12 +1,16 @@
+import { isDeepStrictEqual } from "node:util";
 import { editLines, type LineEdit, type RawLine } from "../lake/edit.js";
 import { type LakePath, rawPath } from "../lake/paths.js";
 import { compress } from "../lake/raw.js";
+import type { Amendment } from "../model/history.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { audit } from "../state/audit.js";
 import { type BatchRecord, readBatches } from "../state/batches.js";
 import { postponeChore, requestRebuild } from "../state/chores.js";
 import { interruptRouters } from "../state/meta.js";
 import { markExported, readLoad, type TenantLoad } from "../state/tenant-loads.js";
+import { assertOwner } from "../warehouse/ledger.js";
+import type { Ledger } from "../warehouse/warehouse.js";
 import { type BatchStores, forEachChange, nameOf, UnreadableBatch } from "./changes.js";
 import type { Destination } from "./destinations.js";
 import { exportTenant } from "./export.js";
@@ -19,13 +23,21 @@ export interface Rewrite {
   /** Added to the audit entry of each damaged object. */
   readonly about: object;
   /** Sees the raw objects' lines, each source's in the order they were made, and then the failed packages' lines. */
-  readonly edit: LineEdit;
+  readonly edit: LineEdit | undefined;
+  /** Called before each object is put, so that a chore can record what only the lines that go could tell. */
+  beforePut?(): Promise<void>;
+  /** What must go from the warehouse too. Called once the objects are rewritten. */
+  amendments(): readonly Amendment[];
+  /** The warehouse is left alone until it has loaded this far. */
+  readonly loadedThrough?: number;
+  /** The only tables whose dead bytes matter, where that is known. */
+  readonly tables?: readonly string[];
   /** Objects that begin before this are left alone. */
   readonly from?: string;
 }
 
 /**
- * Rewrites a tenant's raw objects and failed packages, scrubs its warehouse, and exports it again if it had an export.
+ * Rewrites a tenant's raw objects and failed packages, amends and scrubs its warehouse, and exports it again if it had an export.
  * Tells whether that is all done. Call it after `settleLake`. A line that a waiting batch cannot load without stays for now, and
  * the chore is done again once that batch has loaded. `working` is the tenant's warehouse, if that is known to work.
  */
@@ -42,7 +54,8 @@ export async function rewriteHistory(
   let exported = await gather(state, lake, tenant);
   exported = (await emptyArea(lake, tenant, "curated")) > 0 || exported;
   await markExported(state, tenant.tenantId, null, 0);
-  const complete = await rewriteObjects(stores, load, rewrite);
+  const { edit, loadedThrough = 0 } = rewrite;
+  const complete = edit === undefined || (await rewriteObjects(stores, load, { ...rewrite, edit }));
   const current = await readLoad(state, tenant.tenantId);
   // The company was corrected meanwhile, so another loader may have moved objects past this one. The next drain repeats it.
   if (current?.tenant.companyId !== tenant.companyId) return false;
@@ -51,14 +64,34 @@ export async function rewriteHistory(
     await postponeChore(state, choreId, current.last_sequence);
     return false;
   }
+  if (current.loaded_sequence < loadedThrough) {
+    await postponeChore(state, choreId, loadedThrough);
+    return false;
+  }
   const destination = await destinations.find(state, tenant);
-  await destination?.warehouse.scrub?.(destination.target);
+  if (destination !== undefined) await amend(destination, rewrite.amendments());
+  await destination?.warehouse.scrub?.(destination.target, rewrite.tables);
   if (exported && working) await exportTenant(working.warehouse, { ...working.target, tenant }, lake);
   return true;
 }
 
+/** A load of no batch, which leaves the ledger as it finds it. */
+async function amend({ warehouse, target }: Destination, amendments: readonly Amendment[]): Promise<void> {
+  const ledger = amendments.length === 0 ? null : await warehouse.ledger(target);
+  if (ledger === null) return;
+  assertOwner(target, ledger.tenantId);
+  const checkLedger = (found: Ledger | null): void => {
+    if (!isDeepStrictEqual(found, ledger)) throw new Error("another loader changed the warehouse meanwhile");
+  };
+  await warehouse.load(target, { changes: [], amendments, checkLedger, ledger });
+}
+
 /** Gives true if no waiting batch had to keep a line that should go. */
-async function rewriteObjects(stores: Stores, load: TenantLoad, { about, edit, from }: Rewrite): Promise<boolean> {
+async function rewriteObjects(
+  stores: Stores,
+  load: TenantLoad,
+  { about, edit, from, beforePut }: Rewrite & { readonly edit: LineEdit },
+): Promise<boolean> {
   const { state, destinations, log } = stores;
   const { lake } = destinations;
   const { tenant, loaded_sequence, last_sequence } = load;
@@ -84,6 +117,7 @@ async function rewriteObjects(stores: Stores, load: TenantLoad, { about, edit, f
     async (path, object) => {
       const kept = path.endsWith(".jsonl.gz") ? await editLines(object, editUnlessNeeded) : undefined;
       if (kept === undefined) return;
+      await beforePut?.();
       if (kept.damaged) {
         if (pending.some(({ object: name }) => name !== null && rawPath(tenant, name) === path)) {
           await rebuildPast(stores, load, path);

@@ -20,12 +20,16 @@ const digestsOf = (key: string): string[] => [erasedKey(key, []), erasedKey(key,
 export class VoidLines {
   /** The void upserts so far, in raw objects. */
   count = 0;
+  /** By table, the history entries of the lines that have gone, apart from those that a retraction itself names. */
+  readonly entries: Map<string, Set<number>> = new Map();
   readonly #byRow: ReadonlyMap<string, readonly Retraction[]>;
   readonly #hasErasedKeys: boolean;
   #byDigest: ReadonlyMap<string, readonly (readonly [string, Retraction])[]> | undefined;
   readonly #onClaims: readonly Retraction[];
   /** The rows whose last upsert so far is void. `isNew` says that none of their lines is left, since they were last new. */
   readonly #open = new Map<string, { readonly isNew: boolean }>();
+  /** The rows whose version has since been only restated, which their history has left out for the void entry. */
+  readonly #restated = new Set<string>();
   /** The rows that a rebuild has repeated, in a line that stays. */
   readonly #repeated = new Set<string>();
 
@@ -41,10 +45,18 @@ export class VoidLines {
 
   /** The rows that the tenant has by a void line, and no later one. */
   get unconfirmed(): Reconfirm["rows"] {
-    return [...this.#open.keys()].map((name) => JSON.parse(name));
+    return [...new Set([...this.#open.keys(), ...this.#restated])].map((name) => JSON.parse(name));
   }
 
   readonly edit: LineEdit = (line, text) => {
+    const edited = this.#edit(line, text);
+    const { order, table } = line;
+    if (edited === null && order !== undefined && !this.#wholeOf(line).some(({ through }) => order <= through))
+      this.entries.set(table, (this.entries.get(table) ?? new Set<number>()).add(order));
+    return edited;
+  };
+
+  #edit(line: RawLine, text: string): string | null {
     if ((line.source ?? this.source) !== this.source) return text;
     const name = nameOf(line.account, line.table, line.key);
     // A failed row's line is a copy of a raw one. A repeat gives no grounds, so its copy goes if no repeat of the row has stayed.
@@ -52,21 +64,27 @@ export class VoidLines {
       return this.#isVoid(line, text) || (line.repeat && !this.#repeated.has(name)) ? null : text;
     const open = this.#open.get(name);
     this.#open.delete(name);
+    if (!line.restates) this.#restated.delete(name);
+    else if (open !== undefined) this.#restated.add(name);
     // A removal names the row's key, which the tenant should not have had either.
     if (line.op === "remove") return open?.isNew ? null : text;
     if (this.#isVoid(line, text) || (line.repeat && open !== undefined)) {
       this.count++;
-      this.#open.set(name, { isNew: line.new ?? open?.isNew ?? this.#isOfWrongRule(line) });
+      this.#open.set(name, { isNew: line.new ?? open?.isNew ?? this.#goesWhole(line) });
       return null;
     }
     if (line.repeat) this.#repeated.add(name);
     return open?.isNew && !line.new ? withMembers(text, { new: true }) : text;
-  };
+  }
 
   /** Such a retraction takes all of the row's earlier lines. */
-  #isOfWrongRule({ account, table, key, after = 0 }: RawLine): boolean {
-    const names = [nameOf(account, table, key), nameOf(account, table)];
-    return names.some((name) => this.#byRow.get(name)?.some(({ ended, id }) => ended === "rule" && id > after));
+  #goesWhole(line: RawLine): boolean {
+    return this.#wholeOf(line).some(({ id }) => id > (line.after ?? 0));
+  }
+
+  #wholeOf({ account, table, key }: RawLine): Extract<Retraction, { ended: "all" }>[] {
+    const all = [...this.#about(account, table, key), ...(this.#byRow.get(nameOf(account, table)) ?? [])];
+    return all.filter((one) => one.ended === "all");
   }
 
   /** An erasure leaves a row with only a digest of its key, so a line and a retraction may name one row in different ways. */
@@ -86,14 +104,14 @@ export class VoidLines {
   #isVoid(line: RawLine, text: string): boolean {
     const { account, table, key, path = [], claim = [], after = 0 } = line;
     const of = ([table, key]: RawRef): readonly Retraction[] => this.#about(account, table, key);
-    if (this.#isOfWrongRule(line)) return true;
+    if (this.#goesWhole(line)) return true;
     const concerned = [[table, key] as const, ...path, ...(claim === "some" ? [] : claim)].some(
       (one) => of(one).length > 0,
     );
     const start = concerned || claim === "some" ? startOf(line, text) : undefined;
     if (start === undefined) return false;
     const disproves = (one: Retraction, kinds: readonly Retraction["ended"][]): boolean =>
-      one.ended !== "rule" &&
+      one.ended !== "all" &&
       kinds.includes(one.ended) &&
       one.id > after &&
       one.account === account &&

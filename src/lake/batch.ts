@@ -1,4 +1,4 @@
-import type { DeliveredRow, Delivery } from "../model/delivery.js";
+import type { Delivery, HistoryMark, Removal } from "../model/delivery.js";
 import type { RowRef } from "../model/link.js";
 import { MappedTenant } from "../model/mapped-tenant.js";
 import { type BatchBody, compress } from "./raw.js";
@@ -10,6 +10,7 @@ const PIECE_BYTES = 256 * 1024;
 interface Head {
   readonly account: string;
   readonly shape: string | null;
+  readonly isHistory: boolean;
   readonly text: string;
 }
 
@@ -43,15 +44,23 @@ export class Batch {
   }
 
   upsert(row: Delivery): void {
-    const { account, table, key, store, image, shape, revision, path, position } = row;
+    const { account, table, key, store, image, shape, revision, path, position, history } = row;
     this.#add(
-      `${this.#head(account, table, shape)},"key":"${escaped(key)}","store":"${escaped(store)}",` +
-        `"revision":${revision},"path":[${refsOf(path)}]${evidenceOf(row)},"position":${position},"image":${image}}\n`,
+      `${this.#head(account, table, shape, history !== undefined)},"key":"${escaped(key)}","store":"${escaped(store)}",` +
+        `"revision":${revision},"path":[${refsOf(path)}]${evidenceOf(row)}${markOf(history)},"position":${position},"image":${image}}\n`,
     );
   }
 
-  remove({ account, table, key, store, shared }: DeliveredRow): void {
-    this.#add(`${JSON.stringify({ op: "remove", account, table, key, store, shared })}\n`);
+  remove({ account, table, key, store, shared, reason, position, history }: Removal): void {
+    const head = {
+      op: "remove",
+      account,
+      table,
+      shape: history && this.#numberOf(history.shape),
+      history: history && true,
+    };
+    const start = JSON.stringify({ ...head, key, store, shared, reason }).slice(0, -1);
+    this.#add(`${start}${markOf(history)},"position":${position}${history ? `,"key_values":${history.image}` : ""}}\n`);
   }
 
   /** Compresses the lines that have been added so far. */
@@ -63,13 +72,20 @@ export class Batch {
     return { companyId, tenantId, source, changes, size, shapes, lines: Buffer.concat(members) };
   }
 
-  #head(account: string, table: string, shape: string | null): string {
+  #head(account: string, table: string, shape: string | null, isHistory: boolean): string {
     const last = this.#heads.get(table);
-    if (last?.account === account && last.shape === shape) return last.text;
-    if (shape !== null && !this.#shapes.has(shape)) this.#shapes.set(shape, this.#shapes.size);
-    const text = JSON.stringify({ op: "upsert", account, table, shape: shape && this.#shapes.get(shape) }).slice(0, -1);
-    this.#heads.set(table, { account, shape, text });
+    if (last?.account === account && last.shape === shape && last.isHistory === isHistory) return last.text;
+    const head = { op: "upsert", account, table, shape: this.#numberOf(shape), history: isHistory || undefined };
+    const text = JSON.stringify(head).slice(0, -1);
+    this.#heads.set(table, { account, shape, isHistory, text });
     return text;
+  }
+
+  #numberOf(shape: string | null): number | null {
+    if (shape === null) return null;
+    const number = this.#shapes.get(shape) ?? this.#shapes.size;
+    this.#shapes.set(shape, number);
+    return number;
   }
 
   #add(line: string): void {
@@ -109,6 +125,12 @@ function evidenceOf({ also, shared, isNew, isRepeat, grounds, after }: Delivery)
     if (claim !== undefined) text += claim === "some" ? ',"claim":"some"' : `,"claim":[${refsOf(claim)}]`;
   }
   return after > 0 ? `${text},"after":${after}` : text;
+}
+
+function markOf(history: HistoryMark | undefined): string {
+  return history === undefined
+    ? ""
+    : `,"order":${history.order},"at":${history.at}${history.restates ? ',"restates":true' : ""}`;
 }
 
 const SAFE = /^[\w-]*$/;

@@ -1,5 +1,6 @@
 import { promisify } from "node:util";
 import { constants, gunzip } from "node:zlib";
+import type { Shape } from "../values/shape.js";
 import type { RawRow } from "./lines.js";
 import { decompress, FORMAT, parseHeader, unlessDamaged } from "./raw.js";
 
@@ -9,6 +10,9 @@ export interface RawLine extends RawRow {
   /** Both are null if the object has lost its header. */
   readonly source: string | null;
   readonly batch: string | null;
+  /** An index into the header's shapes. A package of failed rows has none of those. */
+  readonly shape?: number | null;
+  readonly shapes: readonly Shape[];
   /** Set in a package of failed rows. */
   readonly cause?: string;
 }
@@ -45,7 +49,11 @@ export async function editLines(object: Buffer, edit: LineEdit): Promise<Edited 
     const span = spanOfLine?.[at];
     const parsed = parseLine(line);
     damaged ||= parsed === undefined;
-    const names = { source: header?.source ?? null, batch: span?.id ?? header?.batch ?? null };
+    const names = {
+      source: header?.source ?? null,
+      batch: span?.id ?? header?.batch ?? null,
+      shapes: header?.shapes ?? [],
+    };
     const edited = parsed === undefined ? null : edit({ ...names, ...parsed }, line);
     if (edited === null) continue;
     kept.push(edited);
@@ -60,7 +68,7 @@ export async function editLines(object: Buffer, edit: LineEdit): Promise<Edited 
   return { text: `${[first, ...kept].join("\n")}\n`, lines: kept.length, damaged };
 }
 
-function parseLine(line: string): Omit<RawLine, "source" | "batch"> | undefined {
+function parseLine(line: string): Omit<RawLine, "source" | "batch" | "shapes"> | undefined {
   try {
     const parsed = JSON.parse(line);
     return ["op", "account", "table", "key", "store"].every((name) => typeof parsed[name] === "string")

@@ -1,4 +1,5 @@
 import type { Change } from "../model/change.js";
+import type { HistoryEntry, RemovalReason } from "../model/history.js";
 import type { JsonObject } from "../values/json.js";
 import { parseExact, stringifyExact } from "../values/json.js";
 import type { Shape } from "../values/shape.js";
@@ -11,6 +12,11 @@ export interface RawRow {
   readonly store: string;
   readonly also?: readonly string[];
   readonly shared?: true;
+  readonly reason?: RemovalReason;
+  /** These three are set on an entry of a table's history. */
+  readonly order?: number;
+  readonly at?: number | null;
+  readonly restates?: true;
   /** The rest is an upsert's. See `Delivery`. */
   readonly path?: readonly RawRef[];
   readonly new?: true;
@@ -34,6 +40,7 @@ export interface RawChange extends Change {
   readonly scope: string;
   /** Without its line feed. */
   readonly line: string;
+  readonly isHistory: boolean;
 }
 
 /**
@@ -47,9 +54,11 @@ export interface RawChange extends Change {
  */
 const HEAD_AND_KEY = /^(\{"op":.*?),"key":(.*?),"store":/s;
 const IMAGE = ',"image":';
+/** A removal that is an entry of a history ends in this. */
+const KEY_VALUES = ',"key_values":';
 
 /** Undefined if the line has none. */
-function imageOf(line: string): string | undefined {
+export function imageOf(line: string): string | undefined {
   const at = line.indexOf(IMAGE);
   return at === -1 ? undefined : line.slice(at + IMAGE.length, -"}".length);
 }
@@ -66,10 +75,34 @@ export function withMembers(line: string, members: Partial<Pick<RawRow, "store" 
   return stringifyExact(kept).slice(0, -"}".length) + line.slice(line.indexOf(IMAGE));
 }
 
+export function withImage(line: string, image: string): string {
+  return `${line.slice(0, line.indexOf(IMAGE))}${IMAGE}${image}}`;
+}
+
+/** For a change that `isHistory`. */
+export function entryOf({ source, account, table, key, image, shape, line }: RawChange): HistoryEntry {
+  const end = line.indexOf(image === null ? KEY_VALUES : IMAGE);
+  const {
+    store,
+    also = [],
+    shared,
+    reason,
+    order = 0,
+    at = null,
+    restates,
+  }: RawRow = JSON.parse(`${line.slice(0, end)}}`);
+  // biome-ignore format: one field a line would hide that this only gathers them
+  return {
+    source, account, table, key, shape, order, at, op: reason ?? "upsert", restates: restates === true,
+    image: image ?? line.slice(end + KEY_VALUES.length, -"}".length), through: shared ? "shared" : [store, ...also],
+  };
+}
+
 interface Head extends Pick<RawRow, "account" | "table"> {
   readonly op: "upsert" | "remove";
-  /** A removal has none. */
+  /** A removal has none, unless it is an entry of a history. */
   readonly shape?: number | null;
+  readonly history?: true;
 }
 
 function parseHead(text: string): Head {
@@ -88,7 +121,7 @@ export function renumberShapes(text: string, numbers: readonly number[]): string
   return text.split("\n").map(renumber).join("\n");
 }
 
-type SharedFields = Pick<Head, "op"> & Pick<RawChange, "scope" | "account" | "table" | "shape">;
+type SharedFields = Pick<Head, "op"> & Pick<RawChange, "scope" | "account" | "table" | "shape" | "isHistory">;
 
 /** Reads batches' lines, giving equal shapes as one object. */
 export class LineReader {
@@ -115,15 +148,15 @@ export class LineReader {
       const [, headText = "", key = ""] = match;
       let head = heads.get(headText);
       if (head === undefined) {
-        const { op, account, table, shape } = parseHead(headText);
+        const { op, account, table, shape, history } = parseHead(headText);
         const scope = `${source}\n${account}\n${table}`;
-        head = { op, scope, account, table, shape: this.#shared(shapes[shape ?? -1]) };
+        head = { op, scope, account, table, shape: this.#shared(shapes[shape ?? -1]), isHistory: history === true };
         heads.set(headText, head);
       }
-      const { op, scope, account, table, shape } = head;
+      const { op, scope, account, table, shape, isHistory } = head;
       const image = op === "remove" ? null : imageOf(line);
       if (image === undefined) return false;
-      take({ source, account, table, key: JSON.parse(key), image, shape, earlier: undefined, scope, line });
+      take({ source, account, table, key: JSON.parse(key), image, shape, earlier: undefined, scope, line, isHistory });
     }
     return true;
   }

@@ -1,3 +1,4 @@
+import type { HistoryEntry, RemovalReason } from "./history.js";
 import type { RowRef } from "./link.js";
 import type { Version } from "./version.js";
 
@@ -20,7 +21,19 @@ export interface Grounds {
   readonly claim?: readonly RowRef[] | "some";
 }
 
+/** What makes a line an entry of its table's history. */
+export type HistoryMark = Pick<HistoryEntry, "order" | "at" | "restates">;
+
+export interface Removal extends DeliveredRow {
+  readonly reason: RemovalReason;
+  /** As in a `Delivery`. */
+  readonly position: string | null;
+  /** With the values of the key's columns, and their shape. */
+  readonly history: (HistoryMark & Pick<Delivery, "image" | "shape">) | undefined;
+}
+
 export interface Delivery extends DeliveredRow {
+  /** After the column policy. */
   readonly image: string;
   /** As JSON. */
   readonly shape: string | null;
@@ -38,6 +51,7 @@ export interface Delivery extends DeliveredRow {
   readonly grounds: Grounds | undefined;
   /** The id of the source's last retraction, or 0. A retraction reaches only the lines from before it. */
   readonly after: number;
+  readonly history: HistoryMark | undefined;
 }
 
 /** Something that earlier deliveries relied on has proved false. */
@@ -50,6 +64,9 @@ export type Retraction = { readonly id: number; readonly account: string; readon
       /** Whether a claim can depend on the row. */
       readonly bearsOnClaims: boolean;
     }
-  /** The rule that gave the row to the tenant was wrong. With no key, so it was for the whole table. */
-  | { readonly ended: "rule"; readonly key?: string }
+  /**
+   * All of the row's lines so far must go, and its history up to the order `through`. The rule that gave it to the tenant was
+   * wrong, or its earlier values are being erased. With no key, so it is for the whole table.
+   */
+  | { readonly ended: "all"; readonly key?: string; readonly through: number; readonly erasure?: number }
 );

@@ -9,6 +9,7 @@ export const QUARANTINE_REASONS = [
   "unknown_table",
   "position_regressed",
   "unknown_order",
+  "before_retention",
 ] as const;
 
 export type QuarantineReason = (typeof QUARANTINE_REASONS)[number];
@@ -90,6 +91,8 @@ const WORDS = {
   // It cannot be put in order.
   regressed: (): string => "source positions went back while commit times went on, as after a failover",
   may_repeat: (): string => "would move its row, and nothing shows whether it is new or has come before",
+  before_retention: (): string =>
+    "older than deleted rows whose records have expired under retain, so it may be of a row that is gone",
   unsettled: (): string => "being replayed or discarded",
 
   // Its row has no known owner.

@@ -31,9 +31,14 @@ export type Task =
   | { readonly kind: "erase"; after: number }
   | { readonly kind: "resend_failed"; readonly tenant: string; after: string }
   | Reconfirm
+  /** Delivers each held version of some rows. `after` is the last stored event done, and null once those all are. */
+  | { readonly kind: "release"; readonly rows: number[]; after: number | null }
+  | (RowErasure & Erasure)
+  /** Takes erased rows' earlier values out of the held events. */
+  | { readonly kind: "erase_held"; after: number }
   /** The three steps of a change of rules: see `router/relink.ts`. */
   | (ScopeScan & { readonly kind: "relink"; readonly reads: "links" | "claims" | "nothing" })
-  | (ScopeScan & { readonly kind: "resettle"; readonly purges: boolean })
+  | (ScopeScan & { readonly kind: "resettle"; readonly purgesThrough: number | null })
   | (ScopeScan & { readonly kind: "forget" });
 
 export type TaskOf<Kind extends Task["kind"]> = Extract<Task, { kind: Kind }>;
@@ -58,6 +63,21 @@ export interface Reconfirm {
   readonly kind: "reconfirm";
   readonly tenant: string;
   readonly rows: [account: string, table: string, key: string][];
+}
+
+/** Erases the earlier values of some rows of one table. */
+export interface RowErasure {
+  readonly kind: "erase_rows";
+  readonly erasure: number;
+  readonly table: string;
+  readonly rows: [account: string, key: string][];
+  readonly descendants: boolean;
+}
+
+/** An erasure of rows that a router has taken on. `through` is the order of the last history entry until then. */
+export interface Erasure {
+  readonly erasure: number;
+  readonly through: number;
 }
 
 /** What a change of rules asks for, by table. */
@@ -88,7 +108,9 @@ export type Visit =
   /** That delete was half of a key change. */
   | { readonly kind: "restore" }
   /** That delete was a real one, so the images kept for a restore can go. */
-  | { readonly kind: "forget" };
+  | { readonly kind: "forget" }
+  /** The parent's earlier values are being erased, with those of its descendants. */
+  | ({ readonly kind: "erase" } & Erasure);
 
 export interface ChildrenTask {
   readonly kind: "children";
@@ -109,6 +131,7 @@ export type Intent =
   | { readonly kind: "resend_failed"; readonly tenant: string }
   | { readonly kind: "erase" }
   | Reconfirm
+  | RowErasure
   | ({ readonly kind: "change_rules" } & RulesChange)
   | { readonly kind: "sweep"; readonly scope: number; readonly start: Stamp }
   | { readonly kind: "dismiss_drift"; readonly table: string }

@@ -10,6 +10,7 @@ import { rowsOfScope } from "../state/rows.js";
 import { readSource } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
 import { type ConfigChanges, summarize } from "./config-changes.js";
+import { type ColumnChange, planColumns } from "./config-columns.js";
 import { copyForChanges } from "./config-copy.js";
 import { Holders, type TenantChange } from "./config-holders.js";
 import { Rehearsal } from "./config-rehearsal.js";
@@ -28,8 +29,7 @@ export interface Unowned {
 export interface ConfigPlan extends ConfigChanges {
   readonly tenants: readonly TenantChange[];
   readonly unowned: readonly Unowned[];
-  /** The columns that would come or go. Every column is delivered, so there are none. */
-  readonly columns: readonly never[];
+  readonly columns: readonly ColumnChange[];
 }
 
 const PAGE_ROWS = 2000;
@@ -38,9 +38,13 @@ const PAGE_ROWS = 2000;
 export async function planConfig({ config, state }: Pick<Control, "config" | "state">): Promise<ConfigPlan> {
   const rehearsal = await Rehearsal.open();
   try {
-    const { changes, affected } = await inSnapshot(state, async (sql) => {
+    const { changes, columns, affected } = await inSnapshot(state, async (sql) => {
       const changes = await readChanges(sql, config, true);
-      return { changes, affected: await copyForChanges(sql, rehearsal.state, changes) };
+      return {
+        changes,
+        columns: await planColumns(sql, changes),
+        affected: await copyForChanges(sql, rehearsal.state, changes),
+      };
     });
     const scratch = rehearsal.state;
     const holders = await Holders.create(scratch);
@@ -65,7 +69,7 @@ export async function planConfig({ config, state }: Pick<Control, "config" | "st
       ...summarize(changes, config),
       tenants: await holders.count(),
       unowned: [...unowned].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, count]) => count),
-      columns: [],
+      columns,
     };
   } finally {
     await rehearsal.close();

@@ -12,8 +12,7 @@ import type { Fetcher } from "../state/fetcher.js";
 import { readHeld } from "../state/held.js";
 import { readRegistries } from "../state/registries.js";
 import type { Sql } from "../state/sql.js";
-import { keyFromParts, storable, unquoted } from "../values/key.js";
-import type { Comparison } from "../values/key-value.js";
+import { keyFromParts } from "../values/key.js";
 import { type Control, selectSources } from "./control.js";
 import { isInQuarantine, linkOf, ownerlessBy, parentsOf, unplacedOf } from "./explain-chain.js";
 import { Claimants } from "./explain-claims.js";
@@ -23,6 +22,7 @@ import { ERASED, type Facts, summarize } from "./explain-summary.js";
 import type { Explanation, Loaded, NoOwner, Owner } from "./explanation.js";
 import { recordOf } from "./held.js";
 import { lacksMapping } from "./map-cause.js";
+import { findTyped, keyColumnsOf, scopesNamed } from "./row-key.js";
 import { groupOf, type HeldGroup } from "./status.js";
 import { SourceReader } from "./view.js";
 
@@ -51,10 +51,7 @@ interface Reading {
 /** Tells where a row is and why. Gives one answer for each source and account that has the key. */
 export async function explainRow(control: Control, lake: Lake, query: RowQuery): Promise<Explanation[]> {
   const { config, state } = control;
-  const columns = config.tables.get(query.table)?.key;
-  if (columns === undefined) {
-    throw new UsageError(`"${query.table}" is not under tables. Use one of: ${[...config.tables.keys()].join(", ")}.`);
-  }
+  const columns = keyColumnsOf(config, query.table);
   // A key of several columns may also be given as the lists show it.
   const asListed =
     columns.length > 1 && query.key.length === 1 && query.key[0]?.startsWith("[") ? query.key[0] : undefined;
@@ -78,24 +75,19 @@ export async function explainRow(control: Control, lake: Lake, query: RowQuery):
 }
 
 async function findRows(
-  { catalog, rows }: View,
+  view: View,
   fetcher: Fetcher,
   query: RowQuery,
   key: string,
   columns: readonly string[],
 ): Promise<Row[]> {
-  const scopes = [...catalog.scopes.values()].filter(
-    ({ table, account }) =>
-      table === query.table && (query.account === undefined || account.name === storable(unquoted(query.account))),
-  );
+  const scopes = scopesNamed(view, query.table, query.account);
   await fetcher.leading(1, () =>
     fetcher.byKey((want) => {
       for (const scope of scopes) want(scope, key);
     }),
   );
-  // People type a key without its padding, and a UUID whatever its column's type.
-  const asTyped = columns.map((): Comparison => "char");
-  return scopes.flatMap((scope) => rows.find(scope, key) ?? rows.find(scope, key, undefined, asTyped) ?? []);
+  return scopes.flatMap((scope) => findTyped(view, scope, key, columns) ?? []);
 }
 
 async function explain(reading: Reading, row: Row, onlyTenant: string | undefined): Promise<Explanation> {

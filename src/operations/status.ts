@@ -8,8 +8,10 @@ import { oldestHeldAt } from "../state/held.js";
 import { readOpenIntents } from "../state/intents.js";
 import { readMeta } from "../state/meta.js";
 import { readRegistrations } from "../state/registries.js";
+import { readRowErasures } from "../state/row-erasures.js";
 import { readSources, sourceIdOf } from "../state/sources.js";
 import { readLoads, type TenantLoad } from "../state/tenant-loads.js";
+import { type ColumnStatus, readColumnStatus } from "./columns.js";
 import { type Control, isoTime, shellWord } from "./control.js";
 import { type DriftStatus, readDriftStatus } from "./drift.js";
 import { readUnfinished, type UnfinishedChore } from "./unfinished.js";
@@ -74,10 +76,13 @@ export interface Status {
   readonly sources: readonly SourceStatus[];
   /** The rebuilds, purges and erasures that are not finished. */
   readonly unfinished: readonly UnfinishedChore[];
+  readonly row_erasures: readonly { readonly id: number; readonly table: string; readonly keys: number }[];
   /** The largest groups, at most 200. */
   readonly held: readonly HeldGroup[];
   /** Changes to tables' columns that have left rows stale. */
   readonly drift: readonly DriftStatus[];
+  /** The tables with a withheld column that the file does not name, or a name in their policy that nothing has shown. */
+  readonly columns: readonly ColumnStatus[];
   /** The slowest source's lag plus the oldest pending batch's age. */
   readonly lag_seconds: number;
   readonly oldest_held_seconds: number | null;
@@ -134,6 +139,10 @@ export async function readStatus({ state }: Pick<Control, "state">, now: number 
     unfinished: await readUnfinished(state, [...loads.values()]),
     held: causes.map((cause) => groupOf(cause, records[sourceIdOf(cause.id)]?.name ?? "")),
     drift: await readDriftStatus(state, records),
+    columns: await readColumnStatus(state, records),
+    row_erasures: await readRowErasures(state).then((all) =>
+      all.map(({ id, request }) => ({ id, table: request.table, keys: request.keys })),
+    ),
     lag_seconds: Math.max(0, ...sources.map(({ lag_seconds }) => lag_seconds ?? 0)) + (oldestPending ?? 0),
     oldest_held_seconds: heldTimes.length === 0 ? null : age(Math.min(...heldTimes)),
     oldest_pending_batch_seconds: oldestPending,
@@ -231,6 +240,8 @@ function fixFor({ id, reason, account, store, table, problem }: Cause, source: s
       return `After a failover or restore, run "tenant-cdc sources new-generation ${source}".`;
     case "unknown_order":
       return `If the stream is in order and repeats nothing, set order: arrival on source ${source}. Otherwise snapshot ${table} with Debezium's source fields, then run ${discard}.`;
+    case "before_retention":
+      return `If the source still has these rows, snapshot ${table}. Then run ${discard}.`;
     case "unsettled":
       return "Wait for the router to finish.";
     case "invalid_message":

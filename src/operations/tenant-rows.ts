@@ -1,6 +1,9 @@
 import { EVERYONE } from "../model/link.js";
 import { stateOf } from "../ownership/copies.js";
 import type { Row } from "../ownership/row.js";
+import { tableOf } from "../ownership/rules.js";
+import { filterOf } from "../policy/filter.js";
+import type { Values } from "../rows/content.js";
 import { readMappingHistory, readRegistries } from "../state/registries.js";
 import { rowsOwnedBy } from "../state/rows.js";
 import { readSources } from "../state/sources.js";
@@ -38,6 +41,13 @@ export class TenantRows {
       parts.push({ reader: await SourceReader.open(sql, source, directory), stores: [...new Set([...own, EVERYONE])] });
     }
     return new TenantRows(sql, tenantId, parts);
+  }
+
+  /** What the column policy in force gives the tenant of a row. */
+  deliveredOf(source: string, { live, table }: Row): Values | null {
+    const rules = this.parts.find(({ reader }) => reader.catalog.source === source)?.reader.rules;
+    const own = rules && tableOf(rules, table);
+    return live && own ? filterOf(own).apply(live, this.tenantId) : null;
   }
 
   /** Whether the tenant has only an older version of a row, as the claim that brought it is suspended. The state has no image of that. */

@@ -91,7 +91,10 @@ async function compare(
 ): Promise<Pass> {
   const { tenantId } = load.tenant;
   const rebuilding = new FatalError("It is being rebuilt. Verify it when a run has finished that.");
-  if ((await readUnfinished(state, [load])).some(({ kind }) => kind === "rebuild")) throw rebuilding;
+  const unfinished = (await readUnfinished(state, [load])).map(({ kind }) => kind);
+  if (unfinished.includes("policy"))
+    throw new FatalError("Its columns are being changed. Verify it when a run has finished that.");
+  if (unfinished.includes("rebuild")) throw rebuilding;
 
   const changing = new Set<string>();
   let sequence = load.loaded_sequence;
@@ -117,7 +120,7 @@ async function compare(
     for await (const page of rows.pages(table)) {
       yield page.flatMap(([source, row]) => {
         const { scope, key, parent } = row;
-        const { image = null, shape = null } = row.live ?? {};
+        const { image = null, shape = null } = rows.deliveredOf(source, row) ?? {};
         const name = { source, account: scope.account.name, table, key };
         pass.rows++;
         if (rows.isBehind(row)) changing.add(structuredClone(nameOf(name)));

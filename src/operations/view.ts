@@ -16,7 +16,7 @@ export class SourceReader {
   private constructor(
     private readonly sql: Sql,
     readonly catalog: SourceCatalog,
-    private readonly rules: Rules,
+    readonly rules: Rules,
     private readonly directory: Directory,
   ) {}
 

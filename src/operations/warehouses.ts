@@ -67,7 +67,9 @@ export async function exportTables(control: Control, destinations: Destinations,
     if (load.last_sequence === 0) return { tenant_id: tenantId, tables: [], error: null };
     const [chore] = await readUnfinished(state, [load]);
     if (chore)
-      throw new FatalError(`Its ${chore.kind} is not finished. Export it when "tenant-cdc run" has done that.`);
+      throw new FatalError(
+        `Its ${chore.kind === "policy" ? "change of columns" : chore.kind} is not finished. Export it when "tenant-cdc run" has done that.`,
+      );
     const destination = await destinationOf(control, destinations, load);
     await checkDestination(state, destination, load);
     const exported = await exportUnlessOvertaken(state, destination, lake, stores);

@@ -8,6 +8,7 @@ import { disproveClaims, disproveValues } from "./grounds.js";
 import { endHolding } from "./holding.js";
 import type { Row } from "./row.js";
 import { cascades } from "./rules.js";
+import { DELETES } from "./send.js";
 import { bury, settle, withdraw } from "./settle.js";
 import type { Window } from "./window.js";
 
@@ -47,7 +48,7 @@ export function cascade(window: Window, row: Row, deleted: Stamp, final: boolean
   } else {
     // It keeps its claims too. They count for nothing while it is deleted.
     endHolding(window, row, "superseded");
-    withdraw(window, row);
+    withdraw(window, row, { ...DELETES, time: deleted.time });
     disproveClaims(window, row, deleted);
     deleteWithParent(row, deleted, values);
     window.changes.row(row);

@@ -1,5 +1,6 @@
 import type { Visit } from "../model/task.js";
 import { cascade, endCascade } from "./cascade.js";
+import { eraseEarlierValues } from "./erase-values.js";
 import { partLives } from "./lives.js";
 import type { Row } from "./row.js";
 import { settle } from "./settle.js";
@@ -19,6 +20,10 @@ export function visitChild(window: Window, child: Row, visit: Visit): void {
       break;
     case "cascade":
       cascade(window, child, visit.deleted, visit.final);
+      break;
+    case "erase":
+      eraseEarlierValues(window, child, visit);
+      window.visits.children(child, visit);
       break;
     case "restore":
     case "forget":

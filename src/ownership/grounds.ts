@@ -160,6 +160,15 @@ function disprove(
   });
 }
 
+/** Every tenant that a store of the account is mapped to, or has been. */
+export function tenantsEverOf(
+  { directory, registries, catalog }: Pick<Window, "directory" | "registries" | "catalog">,
+  account: string,
+): Set<string> {
+  const mappings = [directory, registries.replaced].flatMap((one) => one.mappingsIn(catalog.source, account));
+  return new Set(mappings.map(({ tenant_id }) => tenant_id));
+}
+
 type WithoutId<T> = T extends unknown ? Omit<T, "id"> : never;
 
 export function retract(

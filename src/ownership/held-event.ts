@@ -30,7 +30,7 @@ export interface HeldEvent {
   readonly commitTime: number | null;
   /** The snapshot floor at intake, so that a replay gives the event the same version. */
   readonly snapshotFloor: string | null;
-  /** In a key change, the old key's values, which the event may need when it is replayed. */
+  /** What fills the values that it leaves out: in a key change the old key's, and in a table with history its own. */
   readonly inherited: string | null;
   readonly receivedAt: number;
   readonly message: Message;

@@ -103,6 +103,24 @@ export function attach(window: Window, row: Row, held: Held, event: HeldEvent): 
   else row.newHeld.push(event);
 }
 
+/** Ends some of a row's folded events, of which none is its newest. */
+export function detach(window: Window, row: Row, events: readonly HeldEvent[], outcome: Outcome): void {
+  const { held } = row;
+  if (held === null || events.length === 0) return;
+  // A retry gives all of a row's events its reason, and the stored ones get that only with the commit.
+  for (const { why } of events) {
+    const was = outcomeOf(row.newWhy ?? why);
+    held[was]--;
+    window.counts[was]--;
+  }
+  window.counts[outcome] += events.length;
+  countEvents(window, row.cause, -events.length);
+  const ids = new Set(events.map(({ id }) => id));
+  row.newHeld &&= row.newHeld.filter(({ id }) => !ids.has(id));
+  for (const id of ids) window.changes.removedHeld.push(id);
+  window.changes.row(row);
+}
+
 export function holdFor(window: Window, row: Row, held: Held, obstacle: Obstacle): void {
   const cause = causeOf(window.catalog, row, obstacle);
   setCause(window, row, cause);

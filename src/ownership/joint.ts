@@ -6,7 +6,7 @@ import type { Copy, CopyState, Owners } from "./copies.js";
 import { betterOf, Copies, holdersOf, isOpen, labelOf, setState, stateOf } from "./copies.js";
 import { noteLostOwner } from "./grounds.js";
 import type { Row } from "./row.js";
-import type { Evidence, Occasion } from "./send.js";
+import type { Ending, Evidence, Occasion } from "./send.js";
 import { send, sendRemoval } from "./send.js";
 import type { Window } from "./window.js";
 
@@ -50,7 +50,7 @@ export function followOwners(
   const keepers = new Set(
     tenants.has(EVERYONE) && row.live !== null ? [...losses.keys()].filter((one) => isListening(window, row, one)) : [],
   );
-  for (const [tenant, loss] of losses) if (!keepers.has(tenant)) endLoss(window, row, tenant, loss, owners);
+  for (const [tenant, loss] of losses) if (!keepers.has(tenant)) endLoss(window, row, tenant, loss, owners, position);
   if (owners === null || row.live === null) return;
   const occasion = { path: owners.path, position };
   const isAudienceDone = !isOpen(owners, EVERYONE) || sendToAudience(window, row, occasion, keepers);
@@ -74,7 +74,7 @@ function copiesOf(window: Window, row: Row): Copies {
 }
 
 /** Makes a joint row a sole one. Only `keeper` may keep it, and the answer is what that tenant has. */
-export function makeSole(window: Window, row: Row, keeper: string | null): CopyState {
+export function makeSole(window: Window, row: Row, keeper: string | null, position: string | null): CopyState {
   const { copies } = row;
   if (copies === null) return "unsent";
   const kept = keeper === null ? "unsent" : stateOf(row, keeper);
@@ -87,7 +87,7 @@ export function makeSole(window: Window, row: Row, keeper: string | null): CopyS
   row.copies = null;
   window.changes.row(row);
   for (const [tenant, { store, shared }] of losses)
-    if (tenant !== keeper) sendRemoval(window, row, tenant, { store, shared });
+    if (tenant !== keeper) sendRemoval(window, row, tenant, { store, shared }, { reason: "leave", position });
   return kept;
 }
 
@@ -119,8 +119,16 @@ function dropCopy(window: Window, row: Row, copies: Copies, copy: Copy, losses: 
 }
 
 /** Removes the row from a tenant that has no other way to it. */
-function endLoss(window: Window, row: Row, tenant: string, { store, shared }: Loss, owners: Owners | null): void {
-  if (stateOf(row, tenant) === "unsent") sendRemoval(window, row, tenant, { store, shared });
+function endLoss(
+  window: Window,
+  row: Row,
+  tenant: string,
+  { store, shared }: Loss,
+  owners: Owners | null,
+  position: string | null,
+): void {
+  if (stateOf(row, tenant) === "unsent")
+    sendRemoval(window, row, tenant, { store, shared }, { reason: "leave", position });
   else if (!shared && !isStoreOf(window.directory, window.catalog.source, row.scope.account.name, store, tenant)) {
     // The store has gone to another tenant, and may be purged from this one. That would take the raw line that brought the
     // row, so the tenant is sent it again, in the name of a store that it keeps.
@@ -170,8 +178,8 @@ function evidenceOf({ directory, catalog }: Window, row: Row, tenant: string, ow
 }
 
 /** Takes the row from every tenant that has it. Its copies stay, as its owners have not changed. */
-export function withdrawCopies(window: Window, row: Row): void {
-  for (const tenant of holdersOf(row)) sendRemoval(window, row, tenant, labelOf(row, tenant));
+export function withdrawCopies(window: Window, row: Row, ending: Ending): void {
+  for (const tenant of holdersOf(row)) sendRemoval(window, row, tenant, labelOf(row, tenant), ending);
   for (const copy of row.copies?.all() ?? []) {
     if (copy.state !== "unsent") window.changes.owner(row, copy.store);
     Object.assign(copy, { state: "unsent", sentTo: undefined });
@@ -212,7 +220,7 @@ export function reconfirmCopy(window: Window, row: Row, tenant: string, owners: 
     owners &&
     (evidenceOf(window, row, tenant, owners) ?? (isShared ? listenerEvidence(window, account, tenant) : undefined));
   if (owners && evidence) {
-    send(window, row, evidence, { path: owners.path, position: null }, false);
+    send(window, row, evidence, { path: owners.path, position: null, replacesLine: true }, false);
     setState(window, row, tenant, "current");
     return;
   }

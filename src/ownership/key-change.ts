@@ -1,4 +1,5 @@
 import type { Delete, Upsert } from "../decode/event.js";
+import { transactionOf } from "../decode/position.js";
 import { BY_PARENT } from "../model/link.js";
 import type { Stamp } from "../model/version.js";
 import { compare, hasRegressed, isOlder, stampOf, stampRow } from "../rows/order.js";
@@ -76,13 +77,13 @@ export function replacedRowOf(window: Window, scope: Scope, event: Upsert | Dele
 }
 
 /** Deletes the old key of a key change. Nothing cascades, and it still places the children that name it. */
-export function leaveKey(window: Window, row: Row, stamp: Stamp, transaction?: () => string | undefined): void {
+export function leaveKey(window: Window, row: Row, stamp: Stamp, position: string | null = null): void {
   if (row.isUnseen || row.inDoubt) window.visits.children(row, SETTLE);
   forgetCascade(window, row);
-  const how = deletedAs(window, row, stamp, transaction);
+  const how = deletedAs(window, row, stamp, () => (position === null ? undefined : transactionOf(position)));
   disproveValues(window, row, stamp);
   stampRow(row, stamp);
-  bury(window, row, stamp, how);
+  bury(window, row, stamp, how, { reason: "delete", position });
   settle(window, row);
 }
 

@@ -37,7 +37,8 @@ export function reconfirm(window: Window, row: Row, tenantId: string): void {
   if (row.copies !== null) reconfirmCopy(window, row, tenantId, jointOwnersOf(window, row));
   else if (row.tenant === tenantId && row.live !== null) {
     const result = row.standing === "known" ? locate(window, row) : undefined;
-    if (result?.kind === "mapped" && result.tenant.tenantId === tenantId) resend(window, row, tenantId);
+    if (result?.kind === "mapped" && result.tenant.tenantId === tenantId)
+      send(window, row, result, { path: result.path, position: null, replacesLine: true }, false);
     else transfer(window, row, row.store, null);
     settle(window, row);
   }

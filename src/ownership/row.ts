@@ -119,6 +119,8 @@ export class Row extends RowContent implements Relation {
   /** For a joint row. */
   copies: Copies | null = null;
   exposure: Exposure | null = null;
+  /** The tenants that have been sent its removal, and so may keep earlier values of it. */
+  formerHolders: readonly string[] | "any" = NONE;
 
   claims: readonly Claim[] = NONE;
   /** The stores in whose tallies those claims are counted. */

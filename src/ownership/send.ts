@@ -1,9 +1,13 @@
-import type { DeliveredRow, Grounds } from "../model/delivery.js";
+import { MAX_COLUMNS } from "../base/limits.js";
+import type { DeliveredRow, Grounds, HistoryMark } from "../model/delivery.js";
+import type { RemovalReason } from "../model/history.js";
 import { EVERYONE } from "../model/link.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { isSnapshotRank } from "../model/version.js";
+import { filterOf } from "../policy/filter.js";
 import { groundsOf } from "./grounds.js";
 import type { Row } from "./row.js";
+import { tableOf } from "./rules.js";
 import type { Window } from "./window.js";
 
 // The two things that a tenant is ever told of a row.
@@ -19,21 +23,47 @@ export interface Occasion {
   readonly path: readonly Row[] | null;
   /** That of the row's own event, if there is one. */
   readonly position: string | null;
+  /** Set if the line that last brought the tenant this version is about to be removed, with its history entry. */
+  readonly replacesLine?: true;
 }
 
+/** Why and when a tenant loses a row. */
+export interface Ending extends Pick<Occasion, "position"> {
+  readonly reason: RemovalReason;
+  /** The commit time, where it is known. */
+  readonly time?: number | null;
+}
+
+export const LEAVES: Ending = { reason: "leave", position: null };
+export const DELETES: Ending = { reason: "delete", position: null };
+
 const NO_PATH: readonly never[] = [];
+/** A row that more tenants than this have lost is taken to have been with every tenant of its account. */
+const MAX_FORMER_HOLDERS = 8;
 
 /** `isNew` says that the tenant does not have the row yet. */
-export function send(window: Window, row: Row, to: Evidence, { path, position }: Occasion, isNew: boolean): void {
+export function send(window: Window, row: Row, to: Evidence, occasion: Occasion, isNew: boolean): void {
   const { live, table, key } = row;
-  if (live === null) return;
+  const rules = tableOf(window.rules, table);
+  // A table with no rules is being removed, and no policy says what may leave.
+  if (live === null || rules === undefined) return;
   const { tenant, store, also, shared, revision } = to;
+  const { path, position } = occasion;
+  const { image, shape, withheld } = filterOf(rules).apply(live, tenant.tenantId);
+  if (withheld !== undefined) noteWithheld(window, row, withheld);
   const grounds = path === null ? undefined : groundsOf(window, row, path, shared ? EVERYONE : store, tenant.tenantId);
   // biome-ignore format: one field a line would hide that this only gathers them
   window.outbox.upsert(tenant, {
-    account: row.scope.account.name, table, key, image: live.image, shape: live.shape, position, isNew, isRepeat: path === null,
-    store, also, shared, revision, path: path ?? NO_PATH, grounds: isInPosition(row, grounds, position) ? undefined : grounds, after: window.catalog.progress.lastRetraction,
+    account: row.scope.account.name, table, key, image, shape, position, isNew, isRepeat: path === null,
+    store, also, shared, revision, path: path ?? NO_PATH, grounds: isInPosition(row, grounds, position) ? undefined : grounds,
+    after: window.catalog.progress.lastRetraction, history: rules.history ? markOf(window, row, occasion, isNew, grounds) : undefined,
   });
+}
+
+function noteWithheld({ catalog }: Window, { scope }: Row, columns: readonly string[]): void {
+  const { withheld } = scope.facts;
+  const added = columns.filter((column) => !withheld.includes(column));
+  if (added.length > 0 && withheld.length < MAX_COLUMNS) catalog.learn(scope, { withheld: [...withheld, ...added] });
 }
 
 /** Most grounds begin with the row's own event. Its position then gives that version, unless a snapshot has a part in it. */
@@ -42,14 +72,50 @@ function isInPosition(row: Row, grounds: Grounds | undefined, position: string |
   return !isSnapshotRank(row.rank) && !position.includes("[null");
 }
 
+function markOf(
+  { catalog, now }: Window,
+  row: Row,
+  { position, replacesLine }: Occasion,
+  isNew: boolean,
+  grounds: Grounds | undefined,
+): HistoryMark {
+  // A held row has the time of its held event, and not that of the values that are sent.
+  const changedAt = row.held === null ? row.time : null;
+  // A row that an ancestor's move or a claim brings has been this tenant's only since then.
+  const at = isNew && position === null ? (grounds?.since.time ?? changedAt) : changedAt;
+  return { order: catalog.newOrder(now), at, restates: position === null && !isNew && !replacesLine };
+}
+
 /** A key-only removal. It needs no mapping, as it only takes back what the tenant was given. An erased tenant gets none. */
 export function sendRemoval(
   window: Window,
   row: Row,
   tenantId: string,
   from: Pick<DeliveredRow, "store" | "shared">,
+  { reason, position, time }: Ending = LEAVES,
 ): void {
-  const tenant = window.registries.tenants.get(tenantId);
-  if (tenant !== undefined)
-    window.outbox.remove(tenant, { account: row.scope.account.name, table: row.table, key: row.key, ...from });
+  const { registries, rules, catalog, outbox } = window;
+  const tenant = registries.tenants.get(tenantId);
+  if (tenant === undefined) return;
+  noteFormerHolder(window, row, tenantId);
+  const { scope, table, key, live } = row;
+  const own = tableOf(rules, table);
+  // With no event of the row to tell, the best that is known is how far the stream has got.
+  const at = time ?? (position === null ? scope.account.newest?.time : undefined) ?? row.time;
+  const history = own?.history
+    ? {
+        ...filterOf(own).keyOf(live ?? { image: "{}", shape: null }),
+        order: catalog.newOrder(window.now),
+        at,
+        restates: false,
+      }
+    : undefined;
+  outbox.remove(tenant, { account: scope.account.name, table, key, ...from, reason, position, history });
+}
+
+function noteFormerHolder({ changes }: Window, row: Row, tenantId: string): void {
+  const { formerHolders } = row;
+  if (formerHolders === "any" || formerHolders.includes(tenantId)) return;
+  row.formerHolders = formerHolders.length < MAX_FORMER_HOLDERS ? [...formerHolders, tenantId] : "any";
+  changes.row(row);
 }

@@ -3,7 +3,7 @@ import type { Version } from "../model/version.js";
 import type { Mapped } from "../registry/look-up.js";
 import { isStoreOf, lookUp, tenantsIn } from "../registry/look-up.js";
 import type { Deleted, Values } from "../rows/content.js";
-import { accept, DELETED, eraseImages, remove, setAside } from "../rows/content.js";
+import { accept, DELETED, eraseImages, holdAbove, remove, setAside } from "../rows/content.js";
 import { eraseKey } from "../rows/keys.js";
 import { sameStore } from "../values/key-value.js";
 import { recount, setClaims } from "./claims.js";
@@ -15,7 +15,8 @@ import { endHolding, holdAgain, setCause } from "./holding.js";
 import { followOwners, makeSole, outdateCopies, withdrawCopies } from "./joint.js";
 import { moveTo } from "./links.js";
 import type { Row } from "./row.js";
-import { send, sendRemoval } from "./send.js";
+import { tableOf } from "./rules.js";
+import { DELETES, type Ending, LEAVES, send, sendRemoval } from "./send.js";
 import { trace } from "./trace.js";
 import { SETTLE } from "./visits.js";
 import type { View, Window } from "./window.js";
@@ -87,18 +88,45 @@ export function outcomeFor({ directory, catalog }: View, { scope }: Row, placeme
 
 /** Gives a row its new values, and sends them to its tenants. A tenant that had the row and is not among them gets a removal. */
 export function deliver(window: Window, row: Row, placement: Placement, values: Values, position: string): void {
+  give(window, row, placement, values, position);
+  if (row.claims.length > 0) recount(window, row, asOwners(placement));
+}
+
+/** The same for one of a held row's earlier versions. The row stays held, and its claims are those of its newest. */
+export function deliverEarlier(
+  window: Window,
+  row: Row,
+  placement: Placement,
+  values: Values & Version,
+  position: string,
+): void {
+  const { held, rank, time } = row;
+  if (held === null) return;
+  Object.assign(row, { rank: values.rank, time: values.time });
+  give(window, row, placement, values, position);
+  Object.assign(row, { rank, time });
+  holdAbove(row, held);
+  recount(window, row, null);
+}
+
+function give(window: Window, row: Row, placement: Placement, values: Values, position: string): void {
   if (placement.kind === "joint") {
     outdateCopies(window, row);
     accept(row, values);
     followOwners(window, row, placement, undefined, position);
   } else {
-    const had = transfer(window, row, placement.store, placement.kind === "mapped" ? placement.tenant.tenantId : null);
+    const had = transfer(
+      window,
+      row,
+      placement.store,
+      placement.kind === "mapped" ? placement.tenant.tenantId : null,
+      position,
+    );
     accept(row, values);
     if (placement.kind === "mapped") send(window, row, placement, { path: placement.path, position }, had === "unsent");
     else if (placement.erased) erase(window, row);
   }
   window.changes.row(row);
-  if (row.claims.length > 0) recount(window, row, asOwners(placement));
 }
 
 function asOwners(result: Placement | Obstacle): Owners | null {
@@ -122,13 +150,25 @@ export function settle(window: Window, row: Row, stores?: readonly string[], pos
   if (held === null) {
     setCause(window, row, null);
     follow(window, row, result, row.copies === null ? undefined : stores, position);
-  } else if (isPlacement(result)) {
-    endHolding(window, row, outcomeFor(window, row, result));
-    deliver(window, row, result, held, held.position);
-  } else {
+  } else if (!isPlacement(result)) {
     holdAgain(window, row, held, result);
     stay(window, row);
-  }
+  } else if (
+    held.parked + held.quarantined > 1 &&
+    result.kind !== "nobody" &&
+    tableOf(window.rules, row.table)?.history
+  ) {
+    // The history needs each of the held versions, and only their events have the earlier ones.
+    window.visits.releaseInOrder(row);
+  } else release(window, row, result);
+}
+
+/** Delivers a held row's newest version, if it can be placed. Its earlier held events are superseded. */
+export function release(window: Window, row: Row, result: Placement | Obstacle = locate(window, row)): void {
+  const { held } = row;
+  if (held === null || row.inDoubt || !isPlacement(result)) return;
+  endHolding(window, row, outcomeFor(window, row, result));
+  deliver(window, row, result, held, held.position);
 }
 
 function follow(
@@ -183,11 +223,17 @@ function isOnItsWayOut(window: Window, row: Row): boolean {
 }
 
 /** Makes a row a sole one of this store. Sends a removal to every other tenant that has it, and tells what this one has. */
-export function transfer(window: Window, row: Row, store: string | null, tenant: string | null): CopyState {
+export function transfer(
+  window: Window,
+  row: Row,
+  store: string | null,
+  tenant: string | null,
+  position: string | null = null,
+): CopyState {
   let had: CopyState = tenant !== null && row.tenant === tenant && row.live !== null ? "current" : "unsent";
-  if (row.copies !== null) had = makeSole(window, row, tenant);
+  if (row.copies !== null) had = makeSole(window, row, tenant, position);
   else if (row.store === store && row.tenant === tenant) return had;
-  else if (row.tenant !== tenant) withdraw(window, row);
+  else if (row.tenant !== tenant) withdraw(window, row, { reason: "leave", position });
   if (row.store !== null && row.store !== store) noteLostOwner(window, row, row.store);
   row.store = store;
   row.tenant = tenant;
@@ -196,10 +242,10 @@ export function transfer(window: Window, row: Row, store: string | null, tenant:
 }
 
 /** Sends a removal to each tenant that has the row. The caller changes its content or its tenant to match. */
-export function withdraw(window: Window, row: Row): void {
-  if (row.copies !== null) withdrawCopies(window, row);
+export function withdraw(window: Window, row: Row, ending: Ending = LEAVES): void {
+  if (row.copies !== null) withdrawCopies(window, row, ending);
   else if (row.live !== null && row.tenant !== null && row.store !== null)
-    sendRemoval(window, row, row.tenant, { store: row.store });
+    sendRemoval(window, row, row.tenant, { store: row.store }, ending);
 }
 
 /** The tenants that have the row, in whatever version. */
@@ -209,9 +255,15 @@ export function tenantsOf(row: Row): string[] {
 }
 
 /** Makes a row a deleted one, as of the version `at`. It keeps its link, and so still places its children. */
-export function bury(window: Window, row: Row, at: Version | null, how: Deleted = DELETED): void {
+export function bury(
+  window: Window,
+  row: Row,
+  at: Version | null,
+  how: Deleted = DELETED,
+  ending: Ending = DELETES,
+): void {
   endHolding(window, row, "superseded");
-  withdraw(window, row);
+  withdraw(window, row, { ...ending, time: at?.time });
   setClaims(window, row, [], at);
   remove(row, how);
   window.changes.row(row);
@@ -227,7 +279,7 @@ export function leave(window: Window, row: Row, store: string | null, at: Versio
 
 /** Takes a row from its tenants although the source may still have it, as its newest event will never be applied. */
 export function giveUp(window: Window, row: Row, at: Version): void {
-  bury(window, row, at);
+  bury(window, row, at, DELETED, LEAVES);
   setAside(row, null);
   row.remember({ valuesLost: true });
   settle(window, row);

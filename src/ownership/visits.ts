@@ -1,4 +1,4 @@
-import type { ChildrenTask, RowsTask, Task, Visit } from "../model/task.js";
+import type { ChildrenTask, Task, TaskOf, Visit } from "../model/task.js";
 import type { Row } from "./row.js";
 import type { Rules } from "./rules.js";
 
@@ -7,21 +7,24 @@ export const RESTORE: Visit = { kind: "restore" };
 export const FORGET: Visit = { kind: "forget" };
 
 /** Deletes and restores go first, so that no deleted row is sent. Claims find their life before children follow it. */
-const ORDER: Readonly<Record<Visit["kind"] | "claimants" | "rows", number>> = {
+const ORDER: Readonly<Record<Visit["kind"] | "claimants" | "release" | "rows", number>> = {
   cascade: 0,
   restore: 0,
   forget: 0,
   claimants: 1,
   part_lives: 2,
-  settle: 3,
-  rows: 4,
+  release: 3,
+  settle: 4,
+  erase: 4,
+  rows: 5,
 };
 
 /** Collects the visits that an event or a page leaves, and puts them at the head of the agenda. */
 export class Visits {
   readonly #parents = new Map<Visit, Set<number>>();
   readonly #stores = new Map<number, Set<string>>();
-  #tasks: (RowsTask | Extract<Task, { kind: "claimants" }>)[] = [];
+  readonly #released = new Set<number>();
+  #tasks: TaskOf<"rows" | "claimants" | "release">[] = [];
 
   constructor(
     private readonly agenda: Task[],
@@ -50,13 +53,20 @@ export class Visits {
     this.#tasks.push({ kind: "rows", rows: [position === null ? [row.id, null] : [row.id, null, position]] });
   }
 
+  /** The row can be placed, and each of its held versions is to be delivered. */
+  releaseInOrder(row: Row): void {
+    this.#released.add(row.id);
+  }
+
   /** The other way: the rows that claim `target` are visited. */
   claimants(target: Row, other: Row | undefined): void {
     this.#tasks.push({ kind: "claimants", target: target.id, other: other?.id, after: 0 });
   }
 
   schedule(): void {
-    if (this.#parents.size === 0 && this.#stores.size === 0 && this.#tasks.length === 0) return;
+    if (this.#parents.size === 0 && this.#stores.size === 0 && this.#released.size === 0 && this.#tasks.length === 0)
+      return;
+    if (this.#released.size > 0) this.#tasks.push({ kind: "release", rows: [...this.#released], after: 0 });
     const children = [...this.#parents].map(
       ([visit, ids]): ChildrenTask => ({
         kind: "children",
@@ -73,6 +83,7 @@ export class Visits {
     this.agenda.unshift(...tasks.sort((a, b) => rank(a) - rank(b)));
     this.#parents.clear();
     this.#stores.clear();
+    this.#released.clear();
     this.#tasks = [];
   }
 }

@@ -1,4 +1,4 @@
-import type { DeliveredRow, Delivery, Retraction } from "../model/delivery.js";
+import type { Delivery, Removal, Retraction } from "../model/delivery.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import type { Directory, Registries } from "../registry/directory.js";
 import type { Counts, SourceCatalog } from "../rows/catalog.js";
@@ -24,7 +24,7 @@ export interface Outbox {
   /** Whether the window holds as much as it should. Work that can stop here goes on in the next. */
   readonly isFull: boolean;
   upsert(tenant: MappedTenant, row: Delivery): void;
-  remove(tenant: MappedTenant, row: DeliveredRow): void;
+  remove(tenant: MappedTenant, row: Removal): void;
   retract(tenant: MappedTenant, retraction: Retraction): void;
 }
 

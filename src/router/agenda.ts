@@ -6,7 +6,9 @@ import { childrenAfter, childrenOf } from "../state/rows.js";
 import { clearReplaced } from "./drift.js";
 import { discardPage, erasePage, replayPage } from "./held-tasks.js";
 import type { Pager } from "./pager.js";
+import { isReleasableInMemory, releasePage, releaseRows } from "./release.js";
 import { forgetRow, resettle } from "./relink.js";
+import { eraseHeldPage, eraseRowsPage } from "./row-erasure.js";
 import {
   audiencePage,
   causePage,
@@ -39,6 +41,8 @@ export class Agenda {
         if (!this.#settleRows(task, task.rows.length)) this.#tasks.shift();
       } else if (task.kind === "children" && this.#isAllInWindow(task)) {
         if (this.#visitChildrenInWindow(task)) this.#tasks.shift();
+      } else if (task.kind === "release" && isReleasableInMemory(this.pager.window, task)) {
+        if (!releaseRows(this.pager.window, task, task.rows.length)) this.#tasks.shift();
       } else return true;
     }
   }
@@ -54,9 +58,10 @@ export class Agenda {
     const [task] = this.#tasks;
     if (task === undefined) return true;
     const { changes, outbox, visits } = this.pager.window;
-    const scans = task.kind !== "children" && task.kind !== "rows";
-    if (outbox.isFull || (scans && changes.hasUncommittedLinks) || (task.kind === "discard" && changes.rows.length > 0))
-      return false;
+    const scans = task.kind !== "children" && task.kind !== "rows" && task.kind !== "release";
+    // These end stored events one by one, so they must not read any that this window has ended already.
+    const endsHeld = task.kind === "discard" || task.kind === "erase_held";
+    if (outbox.isFull || (scans && changes.hasUncommittedLinks) || (endsHeld && changes.rows.length > 0)) return false;
     // The page may put other tasks ahead of this one.
     if (!(await this.#page(task))) this.#tasks.splice(this.#tasks.indexOf(task), 1);
     visits.schedule();
@@ -78,11 +83,17 @@ export class Agenda {
       case "relink":
         return relinkPage(pager, task);
       case "resettle":
-        return scanTable(pager, task, (window, row) => resettle(window, row, task.purges));
+        return scanTable(pager, task, (window, row) => resettle(window, row, task.purgesThrough));
       case "forget":
         return scanTable(pager, task, forgetRow);
       case "reconfirm":
         return reconfirmPage(pager, task);
+      case "release":
+        return releasePage(pager, task);
+      case "erase_rows":
+        return eraseRowsPage(pager, task);
+      case "erase_held":
+        return eraseHeldPage(pager, task);
       case "truncate":
         return scanTable(pager, task, truncateRow);
       case "settle":

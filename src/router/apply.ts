@@ -41,6 +41,7 @@ import { stringifyExact } from "../values/json.js";
 import type { Comparison } from "../values/key-value.js";
 import type { Shape } from "../values/shape.js";
 import { noteColumns, withoutReplaced } from "./drift.js";
+import { isBeforeHorizon } from "./horizon.js";
 import { followsHeldRemoval, holdRegressed, isRegressed, noteCommit, noteReadTime } from "./regressed.js";
 import { reject } from "./reject.js";
 import { judge, startsFrom, tieAfter, tieOf } from "./repeats.js";
@@ -82,6 +83,11 @@ export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, 
     takeRepeat(window, row, event, stamp, replaced);
     return;
   }
+  if (event.kind === "upsert" && isBeforeHorizon(window, row, event, stamp)) {
+    const problem = { code: "before_retention" } as const;
+    reject(window, { ...event, kind: "rejected", reason: "before_retention", problem }, stamp, arrival);
+    return;
+  }
   const { lastRegressed } = row;
   // The row's held events have the values that this leaves out, what a new key inherits, or the store that its children
   // keep after a delete or a create.
@@ -97,7 +103,7 @@ export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, 
   if (event.kind === "upsert") noteColumns(window, scope, event, stamp);
   noteCommit(window, row, event, stamp);
   endLastDeletes(window, scope, oldKey, replayed);
-  if (replaced !== undefined) leaveKey(window, replaced, stamp, () => transactionOf(event.position));
+  if (replaced !== undefined) leaveKey(window, replaced, stamp, event.position);
   if (event.kind === "delete") applyDelete(window, row, event, stamp, arrival, known);
   else applyUpsert(window, row, event, stamp, image ?? event.image, arrival);
   if (row.doubts !== null) noteEarlyInvalidMove(window, row);
@@ -115,7 +121,7 @@ function takeRepeat(window: Window, row: Row, event: Upsert | Delete, stamp: Sta
   if (event.op === "r") noteReadTime(window, row, stamp);
   // Either the new key's later events came first, or a redelivery at this position has just created the old key again.
   if (replaced !== undefined && (stamp.rank !== replaced.rank || startsFrom(event, replaced))) {
-    leaveKey(window, replaced, stamp, () => transactionOf(event.position));
+    leaveKey(window, replaced, stamp, event.position);
   }
 }
 
@@ -241,7 +247,10 @@ function applyUpsert(window: Window, row: Row, event: Upsert, stamp: Stamp, imag
   const held = hold(row, values, event.position, moved);
   if (result !== null) holdFor(window, row, held, result);
   const why = result === null ? arrival.was : whyOf(row, result);
-  if (why !== null) attach(window, row, held, heldEventOf(window.catalog, event, stamp, arrival, row.id, why));
+  // The row will have only its newest values by the time that this version is due in the history.
+  const kept =
+    event.hasPlaceholders && window.rules.tables.get(row.table)?.history ? { ...arrival, inherited: image } : arrival;
+  if (why !== null) attach(window, row, held, heldEventOf(window.catalog, event, stamp, kept, row.id, why));
   recount(window, row, null);
 }
 
@@ -256,7 +265,7 @@ function applyDelete(
   const how = deletedAs(window, row, stamp, () => transactionOf(event.position));
   makeNewest(window, row, event, stamp, null, arrival);
   window.counts[tenantsOf(row).length > 0 ? "routed" : "ignored"]++;
-  bury(window, row, stamp, how);
+  bury(window, row, stamp, how, { reason: "delete", position: event.position });
   settle(window, row);
   const cascades = window.rules.cascading.has(row.table);
   // An event in quarantine may prove to be a child's, once its table is configured.

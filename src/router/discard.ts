@@ -4,8 +4,8 @@ import { ownerIn } from "../model/link.js";
 import type { Version } from "../model/version.js";
 import { catchUp } from "../ownership/cascade.js";
 import { setClaims } from "../ownership/claims.js";
-import { type HeldEvent, outcomeOf } from "../ownership/held-event.js";
-import { causeOfDoubt, countEvents, endHolding, removeUnfolded, setCause, unsettle } from "../ownership/holding.js";
+import type { HeldEvent } from "../ownership/held-event.js";
+import { causeOfDoubt, detach, endHolding, removeUnfolded, setCause, unsettle } from "../ownership/holding.js";
 import { leaveKey } from "../ownership/key-change.js";
 import type { Row } from "../ownership/row.js";
 import { giveUp, leave, settle, withdraw } from "../ownership/settle.js";
@@ -50,12 +50,7 @@ export function discardEvent(window: Window, event: HeldEvent): void {
   const { held } = row;
   unsettle(window, row);
   if (event.arrival !== row.arrival) {
-    const outcome = outcomeOf(event.why);
-    held[outcome]--;
-    window.counts[outcome]--;
-    window.counts.discarded++;
-    countEvents(window, row.cause, -1);
-    window.changes.removedHeld.push(event.id);
+    detach(window, row, [event], "discarded");
     return;
   }
   // The row keeps the link of this, its newest event. So no older event may be routed.

@@ -11,7 +11,7 @@ import type { Pager } from "./pager.js";
 // The tasks that go through held events. Each function does one page, and gives false when its task is done.
 
 /** The next held events, with their rows in the window. */
-async function nextHeld(pager: Pager, filter: HeldFilter, after: number): Promise<HeldEvent[]> {
+export async function nextHeld(pager: Pager, filter: HeldFilter, after: number): Promise<HeldEvent[]> {
   const events = await readHeld(
     pager.sql,
     { ...filter, sourceId: pager.window.catalog.sourceId },

@@ -1,6 +1,6 @@
 import type { SealedBatch } from "../lake/batch.js";
 import { Batch } from "../lake/batch.js";
-import type { DeliveredRow, Delivery, Retraction } from "../model/delivery.js";
+import type { Delivery, Removal, Retraction } from "../model/delivery.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import type { Outbox } from "../ownership/window.js";
 
@@ -27,7 +27,7 @@ export class BatchOutbox implements Outbox {
     this.bytes += batch.size - size;
   }
 
-  remove(tenant: MappedTenant, row: DeliveredRow): void {
+  remove(tenant: MappedTenant, row: Removal): void {
     const batch = this.#batchOf(tenant);
     const { size } = batch;
     batch.remove(row);

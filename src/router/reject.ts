@@ -11,7 +11,7 @@ import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { isErasedStore, rowFor } from "../ownership/window.js";
 import { eraseKey } from "../rows/keys.js";
-import { hasRegressed, isOlder, regressesFrom, stampOf } from "../rows/order.js";
+import { hasRegressed, isErasedVersion, isOlder, regressesFrom, stampOf } from "../rows/order.js";
 import type { Scope } from "../rows/scope.js";
 import { hashKey } from "../values/key-value.js";
 import { isAtHome } from "./homes.js";
@@ -34,6 +34,10 @@ export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival
         ? rowFor(window, scope, key, hashKey(key))
         : window.rows.find(scope, key)
       : undefined;
+  if (found !== undefined && isErasedVersion(found, stamp)) {
+    window.counts.duplicate++;
+    return;
+  }
   const row = found && isNewest(found, stamp, arrival) ? found : undefined;
   const moves = place !== undefined && row !== undefined && !row.isUnseen && row.isMovedTo(place);
   if (isErased) {

@@ -6,12 +6,12 @@ import { placeOf } from "../decode/place.js";
 import { BY_PARENT, NO_LINK, UNCHANGED } from "../model/link.js";
 import type { RulesChange, ScopeScan, Task } from "../model/task.js";
 import { recount, setClaims } from "../ownership/claims.js";
-import { retract } from "../ownership/grounds.js";
+import { retract, tenantsEverOf } from "../ownership/grounds.js";
 import { endHolding } from "../ownership/holding.js";
 import { setLink, setPlace } from "../ownership/links.js";
 import type { Row } from "../ownership/row.js";
 import { downstreamOf, tableOf } from "../ownership/rules.js";
-import { isPlacement, locate, settle, tenantsOf, transfer } from "../ownership/settle.js";
+import { isPlacement, locate, release, settle, tenantsOf, transfer } from "../ownership/settle.js";
 import type { View, Window } from "../ownership/window.js";
 import { forget } from "../rows/content.js";
 import { eraseKey } from "../rows/keys.js";
@@ -50,7 +50,13 @@ export function tasksOfChange(window: Window, change: RulesChange): Task[] {
     ...affected.filter(mayHaveClaims).map((scope): Task => ({ kind: "relink", reads: "nothing", ...scanOf(scope) })),
     ...affected.map((scope): Task => ({ kind: "relink", reads: readsOf(scope), ...scanOf(scope) })),
     ...scopesOf(removed).map((scope): Task => ({ kind: "forget", ...scanOf(scope) })),
-    ...affected.map((scope): Task => ({ kind: "resettle", purges, ...scanOf(scope) })),
+    ...affected.map(
+      (scope): Task => ({
+        kind: "resettle",
+        purgesThrough: purges ? catalog.progress.lastOrder : null,
+        ...scanOf(scope),
+      }),
+    ),
   ];
 }
 
@@ -71,7 +77,7 @@ function withUnfinished({ catalog }: Window, change: RulesChange): RulesChange {
     if (task.kind === "forget") removed.add(table);
     else if (task.kind === "relink" && task.reads === "links") links.push(table);
     else claims.push(table);
-    if (task.kind === "resettle") purges ||= task.purges;
+    if (task.kind === "resettle") purges ||= task.purgesThrough !== null;
   }
   return { links, claims, removed: [...removed], purges };
 }
@@ -85,9 +91,8 @@ function followIgnoreCase({ catalog, rules }: Window, scope: Scope): void {
 
 /** This reaches the lines of deleted rows too, which no row remembers. */
 function retractTable(window: Window, { account, table }: Scope): void {
-  const { directory, registries, catalog } = window;
-  const mappings = [directory, registries.replaced].flatMap((one) => one.mappingsIn(catalog.source, account.name));
-  retract(window, new Set(mappings.map(({ tenant_id }) => tenant_id)), { ended: "rule", account: account.name, table });
+  const through = window.catalog.progress.lastOrder;
+  retract(window, tenantsEverOf(window, account.name), { ended: "all", account: account.name, table, through });
 }
 
 export interface Reread {
@@ -152,7 +157,8 @@ function placeToSet(row: Row, place: EventPlace, hasNewLinks: boolean): EventPla
   return keepsParent ? { ...place, parent: UNCHANGED } : place;
 }
 
-export function resettle(window: Window, row: Row, purges: boolean): void {
+/** With `purgesThrough`, a tenant that loses the row loses its lines too, and its history up to that order. */
+export function resettle(window: Window, row: Row, purgesThrough: number | null): void {
   const relinked = row.doubts?.relinked;
   if (relinked === undefined) return;
   const before = tenantsOf(row);
@@ -165,15 +171,17 @@ export function resettle(window: Window, row: Row, purges: boolean): void {
     const keepsStore = result?.kind === "unmapped" && sameStore(result.store, row.store);
     if (result === undefined || !(isPlacement(result) || keepsStore)) transfer(window, row, null, null);
   }
+  // Who loses the row must be known below, so it cannot wait for a task to deliver its earlier held versions.
+  if (purgesThrough !== null && before.length > 0) release(window, row);
   settle(window, row);
   // A sole row whose link is as it was can only have followed a mapping, which has its own choice of what to keep.
-  if (!purges || (relinked === "same" && !wasJoint) || before.length === 0) return;
+  if (purgesThrough === null || (relinked === "same" && !wasJoint) || before.length === 0) return;
   const after = new Set(tenantsOf(row));
   const { scope, table, key } = row;
   retract(
     window,
     before.filter((tenant) => !after.has(tenant)),
-    { ended: "rule", account: scope.account.name, table, key },
+    { ended: "all", account: scope.account.name, table, key, through: purgesThrough },
   );
 }
 

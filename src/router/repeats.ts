@@ -6,7 +6,7 @@ import type { Row } from "../ownership/row.js";
 import type { Window } from "../ownership/window.js";
 import type { Tie } from "../rows/content.js";
 import { digest, hasKey } from "../rows/keys.js";
-import { compare, isOlder, isTruncated, regressesFrom } from "../rows/order.js";
+import { compare, isErasedVersion, isOlder, isTruncated, regressesFrom } from "../rows/order.js";
 import { currentValues, normalValues, sameValues } from "../rows/toast.js";
 import { stringifyExact } from "../values/json.js";
 
@@ -53,6 +53,7 @@ function sharesPosition(stamp: Stamp, invalid: Stamp, row: Row): boolean {
 /** `image` is the event's, filled in, or null for a delete. */
 export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null): Verdict {
   const { scope, doubts, past } = row;
+  if (past !== null && isErasedVersion(row, stamp)) return "repeat";
   if (row.isUnseen) return "new";
   if (isOlder(stamp, row, scope)) return escapesCascade(row, event, stamp) ? "new" : "repeat";
   // The row keeps the last position that it had, so its version alone may not show its later events that had none.

@@ -1,3 +1,4 @@
+import { expiryIntervalOf } from "../base/retention.js";
 import { decode } from "../decode/decode.js";
 import type { Decoded } from "../decode/event.js";
 import { Changes } from "../ownership/changes.js";
@@ -9,13 +10,14 @@ import type { Registries } from "../registry/directory.js";
 import type { SourceCatalog } from "../rows/catalog.js";
 import { Seen } from "../rows/seen.js";
 import type { Chunk, Source } from "../source/source.js";
-import { readCatalog } from "../state/catalog.js";
+import { catalogWrites, readCatalog } from "../state/catalog.js";
+import { expireRows } from "../state/expiry.js";
 import { Fetcher } from "../state/fetcher.js";
 import { readIntents } from "../state/intents.js";
 import { readRegistries } from "../state/registries.js";
 import { rulesOf } from "../state/setup.js";
-import { readSource, readTurn, type SourceRecord } from "../state/sources.js";
-import type { State } from "../state/sql.js";
+import { idRange, raiseTurn, readSource, readTurn, type SourceRecord, saveProgress } from "../state/sources.js";
+import { runWrites, type State } from "../state/sql.js";
 import { commit, writeSetOf } from "../state/write-set.js";
 import { Agenda } from "./agenda.js";
 import { changesKey, fetchFor, likelyToVisit } from "./feed.js";
@@ -55,6 +57,8 @@ export interface RouterOptions {
   /** Closes the open window. */
   readonly signal: AbortSignal;
   readonly now: () => number;
+  /** Deleted rows' records expire at this age. Left out, they stay for good. */
+  readonly retainMs?: number;
   /** Throws if the registries that were just read must not be routed by. Called after a start or a command only. */
   readonly checkRegistries?: () => Promise<void>;
 }
@@ -94,6 +98,7 @@ export class Router {
   #registries: Registries | undefined;
   #backlog: Backlog | undefined;
   #drained = false;
+  #hasExpired = false;
   #toldAt = -Infinity;
   /** How many events to fetch rows for at once. */
   #stride = Number.POSITIVE_INFINITY;
@@ -131,7 +136,38 @@ export class Router {
     }
     const idle = this.#drained && this.#backlog === undefined && progress.agenda.length === 0;
     this.behind = !idle && (this.options.once || input.messages >= BUSY_WINDOW);
-    return idle;
+    return !(await this.#expire(idle)) && idle;
+  }
+
+  /**
+   * Does one page of the search for expired records, if one is due, and tells whether more are left. It goes between two
+   * windows, as a task would hold up all input until it had been through every row.
+   */
+  async #expire(idle: boolean): Promise<boolean> {
+    const { state, retainMs, once, limits, now } = this.options;
+    const { catalog } = this;
+    const { progress } = catalog;
+    if (retainMs === undefined || progress.agenda.length > 0) return false;
+    if (typeof progress.expiry?.after !== "number") {
+      const isDue = once
+        ? idle && !this.#hasExpired
+        : now() - (progress.expiry?.startedAt ?? 0) >= expiryIntervalOf(retainMs);
+      if (!isDue) return false;
+      // While old events are still being read, those of other partitions may be just as old and yet to come.
+      const before = Math.min(now(), idle ? Infinity : (progress.lastEventAt ?? 0)) - retainMs;
+      progress.expiry = { startedAt: now(), before, after: idRange(catalog.sourceId)[0] };
+      this.#hasExpired = true;
+    }
+    const { expiry } = progress;
+    const turn = this.#turn ?? 0;
+    await state.transaction(async (sql) => {
+      if (!(await raiseTurn(sql, catalog.sourceId, turn))) throw new TurnMoved();
+      expiry.after = await expireRows(sql, catalog, expiry.after ?? 0, expiry.before, 10 * limits.pageSize);
+      await runWrites(sql, catalogWrites(catalog));
+      await saveProgress(sql, catalog.sourceId, JSON.stringify(progress));
+    });
+    this.#turn = turn + 1;
+    return expiry.after !== null;
   }
 
   async #read(waitMs: number): Promise<void> {

@@ -1,5 +1,8 @@
-import { ownershipColumnsOf } from "../config/tables.js";
+import { looseName } from "../config/policies.js";
+import { ownershipColumnsOf, POLICY_LISTS } from "../config/tables.js";
 import type { RulesChange } from "../model/task.js";
+import { isDelivered, treatmentOf } from "../policy/treatment.js";
+import type { DeliveryChange } from "../state/chores.js";
 import type { Definition, Setup } from "../state/setup.js";
 import { tableFrom } from "../state/setup.js";
 import type { Encoding } from "../values/encoding.js";
@@ -8,13 +11,27 @@ import type { Encoding } from "../values/encoding.js";
 export interface Difference {
   readonly table: string;
   /** The key in the configuration. */
-  readonly part: "key" | "columns" | "store" | "parent" | "shared" | "claimed_by" | "where" | "ignore_case";
+  readonly part:
+    | "key"
+    | "columns"
+    | "store"
+    | "parent"
+    | "shared"
+    | "claimed_by"
+    | "where"
+    | "ignore_case"
+    | (typeof POLICY_LISTS)[number]
+    | "hash_key"
+    | "history";
   /**
    * - `identity` gives the stored rows other names, so they can only be dropped.
    * - `links` gives them their owners in another way.
    * - `claims` leaves that, and changes which are filtered, which claims count, or how keys compare.
+   * - `delivery` leaves the owners, and changes what they get of a row.
    */
-  readonly reach: "identity" | "links" | "claims";
+  readonly reach: "identity" | "links" | "claims" | "delivery";
+  /** For `allow`, the columns that it no longer has. */
+  readonly dropped?: readonly string[];
 }
 
 const same = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
@@ -48,10 +65,41 @@ export function differencesOf(before: Setup, after: Setup): Difference[] {
       ["columns", "links", (one, other): unknown => readings(one, other, inBoth)],
       ["where", "claims", ({ where }): unknown => where],
       ["ignore_case", "claims", ({ ignoreCase }): unknown => ignoreCase],
+      ...POLICY_LISTS.map((list): (typeof parts)[number] => [list, "delivery", ({ policy }): unknown => policy[list]]),
+      [
+        "hash_key",
+        "delivery",
+        ({ policy }, other): unknown => (policy.hash && other.policy.hash ? policy.secret : null),
+      ],
+      ["history", "delivery", ({ history }): unknown => history],
     ];
     return parts
       .filter(([, , read]) => !same(read(old, now, before), read(now, old, after)))
-      .map(([part, reach]) => ({ table: old.name, part, reach }));
+      .map(([part, reach]) => ({
+        table: old.name,
+        part,
+        reach,
+        dropped: part === "allow" ? noLongerAllowed(old, now) : undefined,
+      }));
+  });
+}
+
+function noLongerAllowed({ policy }: Definition, now: Definition): string[] {
+  return (policy.allow ?? []).filter((column) => !isDelivered(treatmentOf(tableFrom(now), column, true)));
+}
+
+/** How a table is delivered otherwise than before. */
+export function deliveryChanges(before: Setup, after: Setup, differences: readonly Difference[]): DeliveryChange[] {
+  return after.tables.flatMap((now) => {
+    const old = all(before).find(({ name }) => name === now.name);
+    if (old === undefined || !differences.some(({ table, reach }) => table === now.name && reach === "delivery"))
+      return [];
+    const [was, is] = [(old.policy.hash ?? []).map(looseName), (now.policy.hash ?? []).map(looseName)];
+    const isSameKey = old.policy.secret === now.policy.secret;
+    const changed = [...new Set([...was, ...is])].filter(
+      (column) => !(isSameKey && was.includes(column) && is.includes(column)),
+    );
+    return { table: now.name, changed, endsHistory: old.history && !now.history };
   });
 }
 

@@ -68,6 +68,14 @@ export function scheduleIntent(window: Window, intent: Intent): void {
     case "reconfirm":
       agenda.push(intent);
       break;
+    case "erase_rows": {
+      // One pass over the held events serves for all the rows that are still to be marked.
+      const scan = agenda.findIndex((task) => task.kind === "erase_held" && task.after === 0);
+      const task = { ...intent, through: catalog.progress.lastOrder };
+      if (scan >= 0) agenda.splice(scan, 0, task);
+      else agenda.push(task, { kind: "erase_held", after: 0 }, settleAfterwards(window));
+      break;
+    }
     case "change_rules":
       // First, so that nothing that was under way delivers by the old links and the new rules at once.
       agenda.unshift(...tasksOfChange(window, intent));

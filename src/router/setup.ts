@@ -1,4 +1,5 @@
 import { UsageError } from "../base/errors.js";
+import { groupBy } from "../base/group-by.js";
 import type { Config } from "../config/config.js";
 import type { Reference } from "../config/tables.js";
 import { encodedNumbers } from "../decode/identity.js";
@@ -7,6 +8,7 @@ import type { RulesChange } from "../model/task.js";
 import type { Scope } from "../rows/scope.js";
 import { schemasOf } from "../rows/scope.js";
 import { readCatalog, resetScopes } from "../state/catalog.js";
+import { addPolicyChores, type DeliveryChange } from "../state/chores.js";
 import { addIntent } from "../state/intents.js";
 import { interruptRouters } from "../state/meta.js";
 import { hasOwnedRows, resetRows } from "../state/rows.js";
@@ -16,7 +18,7 @@ import { addSource, readSources, saveSetup } from "../state/sources.js";
 import type { Sql, State } from "../state/sql.js";
 import { keepsAccounts } from "./account-change.js";
 import type { Difference } from "./rules-diff.js";
-import { differencesOf, tablesToReread } from "./rules-diff.js";
+import { deliveryChanges, differencesOf, tablesToReread } from "./rules-diff.js";
 
 // Makes a configuration's rules the ones in force. A run does that by itself where no stored row can change its owners.
 // Any other change is the operator's to apply, and a few cannot be made at all.
@@ -64,6 +66,8 @@ export interface SetupChange {
   /** Those in tables that have rows. Only `config apply` makes those. */
   readonly toApply: readonly Difference[];
   readonly tables: Omit<RulesChange, "purges">;
+  /** Those of the tables that the source has had events of. */
+  readonly delivery: readonly DeliveryChange[];
   /** Scopes whose rows have no owner and were read under other names, and those of them that were read from another schema. */
   readonly reset: readonly number[];
   readonly otherHome: readonly number[];
@@ -93,6 +97,7 @@ export async function readChanges(sql: Sql, config: RoutingConfig, removes: bool
         differences: [],
         toApply: [],
         tables: { links: [], claims: [], removed },
+        delivery: [],
         reset: [],
         otherHome: [],
       });
@@ -149,7 +154,8 @@ async function compare(
     else if (await hasOwnedRows(sql, idsOf(table))) toApply.push(difference);
   }
   const tables = { ...tablesToReread(before, setup, differences), removed };
-  return { name: source.name, source, setup, differences, toApply, tables, reset, otherHome };
+  const delivery = deliveryChanges(before, setup, differences).filter(({ table }) => idsOf(table).length > 0);
+  return { name: source.name, source, setup, differences, toApply, tables, delivery, reset, otherHome };
 }
 
 /** Another schema's rows would be taken for versions of these, and their children would follow these stores. */
@@ -160,7 +166,10 @@ function schemaLeftBy(scope: Scope, { tables, moved = [] }: Setup): string | und
   return table && scope.schemas.find((schema) => !schemasOf(table, scope).map(firstName).includes(firstName(schema)));
 }
 
-export function describeDifference({ table, part }: Difference): string {
+export function describeDifference({ table, part, dropped = [] }: Difference): string {
+  if (part === "hash_key") return `hash_key has changed, which tables.${table}.hash uses`;
+  if (dropped.length > 0)
+    return `tables.${table}.allow does not list ${dropped.join(", ")}, which tenants have been given`;
   return `tables.${table}.${part} has changed${part === "columns" ? " the type of a key, store or parent column" : ""}`;
 }
 
@@ -198,4 +207,17 @@ export async function saveChanges(sql: Sql, changes: readonly SetupChange[], pur
       await addIntent(sql, source.id, { kind: "change_rules", ...tables, purges });
     await addIntent(sql, source.id, { kind: "replay" });
   }
+  const byTable = groupBy(
+    changes.flatMap(({ delivery }) => delivery),
+    ({ table }) => table,
+  );
+  const delivery = [...byTable].map(
+    ([table, all]): DeliveryChange => ({
+      table,
+      changed: [...new Set(all.flatMap(({ changed }) => changed))],
+      endsHistory: all.some(({ endsHistory }) => endsHistory),
+    }),
+  );
+  const lastOrder = Math.max(0, ...changes.map(({ source }) => source?.progress.lastOrder ?? 0));
+  if (delivery.length > 0) await addPolicyChores(sql, delivery, purges ? lastOrder : undefined);
 }

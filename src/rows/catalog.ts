@@ -69,6 +69,12 @@ export interface Progress {
   lastRetraction: number;
   /** The tenants with retractions that no loader has been told of. */
   retractFrom: string[];
+  /** The order of the last history entry, or 0. */
+  lastOrder: number;
+  /** Rows with a lower id are from before the state recorded which tenants have had a row. */
+  readonly holdersKnownFrom: number;
+  /** The search for deleted rows' records that are older than `retain`: when the last began, and where one under way has got to. */
+  expiry: { readonly startedAt: number; readonly before: number; after: number | null } | null;
 }
 
 interface Changed {
@@ -117,6 +123,12 @@ export class SourceCatalog {
       );
     }
     return this.progress.nextId++;
+  }
+
+  /** Orders are near the time in microseconds, so that they go on rising after the state is restored or replaced. */
+  newOrder(now: number): number {
+    this.progress.lastOrder = Math.max(this.progress.lastOrder + 1, now * 1000);
+    return this.progress.lastOrder;
   }
 
   account(name: string): Account {

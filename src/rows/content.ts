@@ -155,6 +155,8 @@ export interface Past {
   readonly bornAt?: number;
   /** Set if an earlier row with this key was never seen to be deleted: its last version. A late truncate may tell when it was. */
   readonly vanishedAfter?: Stamp;
+  /** Its earlier values were erased when it had this version. The arrival is that of the first message after the erasure. */
+  readonly erased?: Stamp & { readonly erasure: number };
 }
 
 export class RowContent implements Stamp {
@@ -251,6 +253,11 @@ export function hold(row: RowContent, { image, shape }: Values, position: string
   };
   row.content = held;
   return held;
+}
+
+/** One of the held events has been accepted, and the later ones are still held. */
+export function holdAbove(row: RowContent, held: Held): void {
+  if (row.content.state !== "held") row.content = { ...held, before: row.content };
 }
 
 /** With `stale`, the held events were discarded, and had changed those columns. */

@@ -94,3 +94,14 @@ export function noteNewest(catalog: SourceCatalog, scope: Scope, version: Versio
   account.newest = version;
   catalog.changed.newest.add(account);
 }
+
+/** Whether an event that has come after its row's erasure is one from before that. Nothing of it may be kept. */
+export function isErasedVersion(row: RowContent, stamp: Stamp): boolean {
+  const erased = row.past?.erased;
+  if (erased === undefined || stamp.arrival < erased.arrival) return false;
+  if ((stamp.rank ?? stamp.time) === null || (erased.rank ?? erased.time) === null) return false;
+  // After a failover, a new event has a lower position too.
+  return (
+    compare(stamp, erased, row.scope) <= 0 && (stamp.time ?? 0) <= Math.max(erased.time ?? Infinity, row.latest ?? 0)
+  );
+}

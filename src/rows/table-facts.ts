@@ -1,4 +1,4 @@
-import type { Stamp } from "../model/version.js";
+import type { Stamp, Version } from "../model/version.js";
 import type { Comparison } from "../values/key-value.js";
 
 /** A table's events stopped coming from one schema, and began to come from another. */
@@ -69,6 +69,10 @@ export interface TableFacts {
   replaced: readonly DroppedColumn[];
   /** Whether it has been reported for having no types, so that a dismissed report stays away. */
   reportedUntyped: boolean;
+  /** The columns that have been kept from tenants although the file does not name them. */
+  withheld: readonly string[];
+  /** The latest version among the deleted rows whose records have expired. */
+  horizon: Version | null;
 }
 
 export function noFacts(): TableFacts {
@@ -85,5 +89,7 @@ export function noFacts(): TableFacts {
     dropped: [],
     replaced: [],
     reportedUntyped: false,
+    withheld: [],
+    horizon: null,
   };
 }

@@ -103,7 +103,16 @@ export class SourceKeeper {
     try {
       const limits = { ...WINDOW_LIMITS, events: config.window.events, intervalMs: config.window.interval };
       const checkRegistries = (): Promise<void> => requireMark(state, lake);
-      const options = { state, limits, owner, once: !follows, signal, now: Date.now, checkRegistries };
+      const options = {
+        state,
+        limits,
+        owner,
+        once: !follows,
+        signal,
+        now: Date.now,
+        checkRegistries,
+        retainMs: settings && config.retain,
+      };
       this.#router = await Router.open(options, record, source);
       this.#report();
       while (!signal.aborted) {

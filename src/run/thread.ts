@@ -41,9 +41,10 @@ async function route(sources: readonly string[], state: State, log: Log): Promis
 }
 
 async function deliver(loads: boolean, state: State, log: Log): Promise<void> {
-  const [{ Dispatcher }, { LakeSchedule }, { Destinations }] = await Promise.all([
+  const [{ Dispatcher }, { LakeSchedule }, { Housekeeping }, { Destinations }] = await Promise.all([
     import("./dispatch.js"),
     import("./lake-schedule.js"),
+    import("./housekeeping.js"),
     import("../delivery/destinations.js"),
   ]);
   const destinations = await Destinations.open(plan.config, log);
@@ -55,13 +56,17 @@ async function deliver(loads: boolean, state: State, log: Log): Promise<void> {
   };
   // The last writes come after the last loads, which so still find their batches in the state.
   const writing = new LakeSchedule({ state, destinations, log }).run(AbortSignal.any([loaded.signal, signal]), signal);
+  const housekeeping = new Housekeeping({ state, destinations, log }, plan.config.retain);
+  const follows = plan.mode === "follow";
   const stopRun = (error: unknown): void => tellFault(error, true);
   await Promise.all([
     load()
       .catch(stopRun)
       .finally(() => loaded.abort()),
     writing.catch(stopRun),
+    loads && follows && housekeeping.repeat(AbortSignal.any([loaded.signal, signal])),
   ]);
+  if (loads && !follows && !signal.aborted) await housekeeping.once(signal).catch(stopRun);
   await destinations.close();
 }
 

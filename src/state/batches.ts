@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { SealedBatch } from "../lake/batch.js";
+import { timeAsInNames } from "../lake/paths.js";
 import type { BatchBody } from "../lake/raw.js";
 import { MappedTenant } from "../model/mapped-tenant.js";
 import { readChores } from "./chores.js";
@@ -50,7 +51,7 @@ export async function addBatches(sql: Sql, batches: readonly SealedBatch[], now:
     const [, , last = 0, lastAt = 0, pending = 0, unwritten = 0, since] = loads.get(tenantId) ?? [];
     // The clock may have gone back, or the tenant's last batch may be from a machine whose clock is ahead.
     const at = Math.max(now, lastAt + 1);
-    const id = `${new Date(at).toISOString().replace(/[-:.]/g, "")}-${randomBytes(8).toString("hex")}`;
+    const id = `${timeAsInNames(at)}-${randomBytes(8).toString("hex")}`;
     loads.set(tenantId, [tenantId, companyId, last + 1, at, pending + changes, unwritten + size, since ?? now]);
     records.push([tenantId, last + 1, id, source, changes, size, now]);
     bodies.push([tenantId, last + 1, shapes, lines]);
@@ -122,4 +123,14 @@ export async function readOldestPending(sql: Sql): Promise<Map<string, number>> 
        join batches b on b.tenant_id = l.tenant_id and b.sequence = l.loaded_sequence + 1`,
     ),
   );
+}
+
+/** The time, as objects' names have it, from which a tenant's objects may have a batch that has not loaded. */
+export async function readOldestNeeded(sql: Sql, tenantId: string): Promise<string> {
+  const [[name = null, lastAt = 0] = []] = await sql.tuples<[string | null, number]>(
+    `select (select min(coalesce(object, id)) from batches where tenant_id = l.tenant_id and sequence > l.loaded_sequence),
+       last_batch_at from tenant_loads l where tenant_id = ?`,
+    [tenantId],
+  );
+  return name?.split("-")[0] ?? timeAsInNames(lastAt + 1);
 }

@@ -1,6 +1,6 @@
 import { type Cause, copyOutOfChunk, type Name, SourceCatalog } from "../rows/catalog.js";
 import type { Listener, Scope } from "../rows/scope.js";
-import { type Drift, noFacts } from "../rows/table-facts.js";
+import { type Drift, noFacts, type TableFacts } from "../rows/table-facts.js";
 import { thinTimeline } from "../rows/timeline.js";
 import { idRange, type SourceRecord } from "./sources.js";
 import type { Parameter, Write } from "./sql.js";
@@ -146,6 +146,13 @@ export async function resetScopes(sql: Sql, ids: readonly number[]): Promise<voi
      where id in (?*)`,
     [ids],
   );
+}
+
+export async function readTableFacts(sql: Sql): Promise<[scopeId: number, table: string, TableFacts][]> {
+  const records = await sql.tuples<[number, string, string]>(
+    "select id, table_name, facts from scopes where facts is not null",
+  );
+  return records.map(([id, table, facts]) => [id, table, { ...noFacts(), ...JSON.parse(facts) }]);
 }
 
 export interface ScopeDrift {

@@ -1,6 +1,7 @@
 import { addIntentForAll } from "./intents.js";
+import { interruptRouters } from "./meta.js";
 import type { DatabaseName } from "./registries.js";
-import { one, type Sql } from "./sql.js";
+import { type BulkTable, one, type Sql, type State } from "./sql.js";
 import { startOver } from "./tenant-loads.js";
 
 /** What a loader does for a tenant, once the routers have done their part. */
@@ -15,9 +16,26 @@ export type Chore =
       readonly source: string;
       readonly through: number;
       readonly found?: { readonly after: number; readonly through: number; readonly lines: number };
+      /** By table, the history entries of the void lines that it has removed or is about to. */
+      readonly entries?: readonly (readonly [table: string, orders: readonly number[]])[];
+    }
+  /** Follows a change of column policies or histories, once the batches up to `through`, which came before it, have loaded. */
+  | {
+      readonly kind: "policy";
+      readonly tables: readonly DeliveryChange[];
+      readonly through: number;
+      /** Set if the earlier values go from the lake and the histories too. It is the last order from before the change. */
+      readonly purgesThrough?: number;
     }
   /** One with no receipt only sweeps up after a load that an erasure overtook. */
   | { readonly kind: "erase"; readonly receipt?: { readonly actor: string; readonly plan: object } };
+
+export interface DeliveryChange {
+  readonly table: string;
+  /** The columns that are now hashed, no longer hashed, or hashed under another key, each by its `looseName`. */
+  readonly changed: readonly string[];
+  readonly endsHistory: boolean;
+}
 
 /** A former database that an erasure could not look into. */
 export interface NotErased extends DatabaseName {
@@ -33,9 +51,34 @@ export interface ChoreRecord {
   readonly waits_for_routers: boolean;
 }
 
+export const CHORES: BulkTable = { name: "chores", columns: ["tenant_id", "chore", "after_sequence"] };
+
 export async function addChore(sql: Sql, tenantId: string, chore: Chore): Promise<number> {
   const text = "insert into chores (tenant_id, chore, after_sequence) values (?, ?, 0) returning id";
   return (await one<{ id: number }>(sql, text, [tenantId, JSON.stringify(chore)]))?.id ?? 0;
+}
+
+/** For each tenant that has been sent anything. Call it after `interruptRouters`. */
+export async function addPolicyChores(
+  sql: Sql,
+  tables: readonly DeliveryChange[],
+  purgesThrough: number | undefined,
+): Promise<void> {
+  const loads = await sql.tuples<[string, number]>(
+    "select tenant_id, last_sequence from tenant_loads where erased = 0 and last_sequence > 0",
+  );
+  const choreFor = (through: number): Chore => ({ kind: "policy", tables, through, purgesThrough });
+  await sql.insert(
+    CHORES,
+    loads.map(([tenant, through]) => [tenant, JSON.stringify(choreFor(through)), 0]),
+  );
+}
+
+/** A rebuild of some tables, which clears nothing. Its chore holds back `verify` and exports until the images have loaded. */
+export async function requestRefill(sql: Sql, tenant: string, tables: readonly string[]): Promise<void> {
+  if (tables.length === 0) return;
+  const chore = await addChore(sql, tenant, { kind: "rebuild" });
+  for (const table of tables) await addIntentForAll(sql, { kind: "rebuild", tenant, table }, chore);
 }
 
 /** Call it after `interruptRouters`. */
@@ -70,6 +113,14 @@ export async function postponeChore(sql: Sql, id: number, afterSequence: number)
 
 export async function finishChore(sql: Sql, id: number): Promise<boolean> {
   return (await sql.run("delete from chores where id = ?", [id])) === 1;
+}
+
+/** Ends a chore that has left some tables short of what the images hold. */
+export function finishWithRefill(state: State, id: number, tenant: string, tables: readonly string[]): Promise<void> {
+  return state.transaction(async (sql) => {
+    if (tables.length > 0) await interruptRouters(sql);
+    if (await finishChore(sql, id)) await requestRefill(sql, tenant, tables);
+  });
 }
 
 export async function dropChores(sql: Sql, tenantId: string): Promise<void> {

@@ -11,6 +11,7 @@ import { hashIn, isErasedKey } from "../rows/keys.js";
 import type { LastDelete } from "../rows/scope.js";
 import type { TableFacts } from "../rows/table-facts.js";
 import { hashKey } from "../values/key-value.js";
+import { allowDeliveredCredentials } from "./format-1-credentials.js";
 import type { Extra, Newest } from "./row-record.js";
 import { LINKS, NO_EVENT } from "./row-record.js";
 import type { Definition, Setup } from "./setup.js";
@@ -40,6 +41,7 @@ export async function convertFormat1(sql: Sql): Promise<void> {
   );
   await convertRows(sql, surveys);
   await convertLastDeletes(sql);
+  await allowDeliveredCredentials(sql);
   for (const [id, schemaList, , sample] of scopes) {
     const top = surveys.get(id)?.top;
     const schemas: string[] = JSON.parse(schemaList);
@@ -79,6 +81,9 @@ async function convertSources(sql: Sql): Promise<void> {
       clockLead: 0,
       lastRetraction: 0,
       retractFrom: [],
+      lastOrder: 0,
+      holdersKnownFrom: old.nextId,
+      expiry: null,
     };
     const { tables, former, ...rest } = JSON.parse(setupText);
     const setup: Setup = { ...rest, tables: tables.map(convertDefinition), former: former.map(convertDefinition) };
@@ -94,7 +99,16 @@ function convertDefinition({
   parent,
   ...rest
 }: Pick<Definition, "name" | "key" | "numbers"> & { parent?: ParentRule }): Definition {
-  return { ...rest, ignoreCase: false, parents: parent ? [parent] : [], isClaimed: false, claims: [], columns: [] };
+  return {
+    ...rest,
+    ignoreCase: false,
+    parents: parent ? [parent] : [],
+    isClaimed: false,
+    claims: [],
+    columns: [],
+    policy: {},
+    history: false,
+  };
 }
 
 function problemFrom(reason: string, words: string): Problem {

@@ -111,6 +111,7 @@ export interface HeldFilter {
   readonly account?: string;
   readonly store?: string;
   readonly rowId?: number;
+  readonly rowIds?: readonly number[];
   /** The root cause. */
   readonly causeId?: number;
   readonly unfolded?: true;
@@ -129,6 +130,7 @@ function whereOf(filter: HeldFilter, after: number): [where: string, parameters:
     ["account = ?", filter.account],
     ["store = ?", filter.store],
     ["row_id = ?", filter.rowId],
+    ["row_id in (?*)", filter.rowIds],
     ["coalesce(cause_id, (select r.cause_id from source_rows r where r.id = held_events.row_id)) = ?", filter.causeId],
     ["cause_id + 0 > ?", filter.unfolded && 0],
     ["discarding = ?", filter.discarding && 1],
@@ -198,4 +200,12 @@ export function findSplitTables(sql: Sql, sourceId: number): Promise<{ table: st
 export async function oldestHeldAt(sql: Sql, sourceId: number): Promise<number | null> {
   const text = "select received_at from held_events where id > ? and id < ? order by id limit 1";
   return (await one<{ received_at: number }>(sql, text, idRange(sourceId)))?.received_at ?? null;
+}
+
+/** The held events of these tables, or of none that is known, from which no key could be read. */
+export async function countUnattributed(sql: Sql, tables: readonly string[]): Promise<number> {
+  // The key is the first item of `about`.
+  const text = `select count(*) from held_events where cause_id is not null and row_id is null
+    and (table_name is null or table_name in (?*)) and about like '[null,%'`;
+  return (await sql.tuples<[number]>(text, [tables]))[0]?.[0] ?? 0;
 }

@@ -3,8 +3,13 @@ import type { Sql } from "./sql.js";
 
 /** Call it after `interruptRouters`, so that a source's intents commit in id order and its router sees them. */
 export async function addIntent(sql: Sql, sourceId: number, intent: Intent, choreId?: number): Promise<void> {
-  const values = [sourceId, JSON.stringify(intent), choreId ?? null];
-  await sql.run("insert into intents (source_id, intent, chore_id) values (?, ?, ?)", values);
+  const values = [
+    sourceId,
+    JSON.stringify(intent),
+    choreId ?? null,
+    intent.kind === "erase_rows" ? intent.erasure : null,
+  ];
+  await sql.run("insert into intents (source_id, intent, chore_id, erasure_id) values (?, ?, ?, ?)", values);
 }
 
 export async function addIntentForAll(sql: Sql, intent: Intent, choreId?: number): Promise<void> {

@@ -105,7 +105,13 @@ const MIGRATIONS: readonly Migration[] = [
   create index owners_by_store on row_owners (scope_id, store_id, row_id);
   POSTGRES alter table row_owners alter tally set statistics 0;
   create table claims (target_id bigint not null, row_id bigint not null, primary key (target_id, row_id)) BY_KEY;
-  create table retractions (tenant_id text not null, id bigint not null, retraction text not null, primary key (tenant_id, id));
+  create table retractions (tenant_id text not null, id bigint not null, retraction text not null, erasure_id bigint,
+    primary key (tenant_id, id));
+  create index retractions_by_erasure on retractions (erasure_id) where erasure_id is not null;
+  create table row_erasures (id SERIAL, request text not null);
+  alter table intents add column erasure_id bigint;
+  POSTGRES alter table intents alter intent set statistics 0;
+  POSTGRES alter table sources alter progress set statistics 0;
   POSTGRES alter table retractions alter retraction set statistics 0;
   alter table tenant_loads add column retracted bigint not null default 0;
 

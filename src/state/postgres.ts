@@ -168,7 +168,9 @@ export function openPostgres(url: string): State {
     transaction,
     compact: async () =>
       void (await using((sql) =>
-        sql.run("vacuum source_rows, held_events, failed_rows, scopes, batch_bodies, row_owners, retractions"),
+        sql.run(
+          "vacuum source_rows, held_events, failed_rows, scopes, batch_bodies, row_owners, retractions, intents, sources",
+        ),
       )),
     async close(): Promise<void> {
       // The pool would wait for a call that its caller has given up on.

@@ -1,11 +1,10 @@
 import type { Retraction } from "../model/delivery.js";
 import type { SourceCatalog } from "../rows/catalog.js";
-import type { Chore } from "./chores.js";
+import { CHORES, type Chore } from "./chores.js";
 import { idRange, sourceIdOf } from "./sources.js";
 import type { BulkTable, Sql, Write } from "./sql.js";
 
-const RETRACTIONS: BulkTable = { name: "retractions", columns: ["tenant_id", "id", "retraction"] };
-const CHORES: BulkTable = { name: "chores", columns: ["tenant_id", "chore", "after_sequence"] };
+const RETRACTIONS: BulkTable = { name: "retractions", columns: ["tenant_id", "id", "retraction", "erasure_id"] };
 
 /** With `tells`, each tenant that has retractions gets a chore for them. */
 export function retractionWrites(
@@ -19,7 +18,15 @@ export function retractionWrites(
   progress.retractFrom = tells ? [] : tenants;
   const chore: Chore = { kind: "retraction", source, through: progress.lastRetraction };
   return [
-    { table: RETRACTIONS, rows: added.map(([tenant, one]) => [tenant, one.id, JSON.stringify(one)]) },
+    {
+      table: RETRACTIONS,
+      rows: added.map(([tenant, one]) => [
+        tenant,
+        one.id,
+        JSON.stringify(one),
+        (one.ended === "all" && one.erasure) || null,
+      ]),
+    },
     { table: CHORES, rows: told.map((tenant) => [tenant, JSON.stringify(chore), 0]) },
   ];
 }

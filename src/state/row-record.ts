@@ -87,6 +87,8 @@ export interface Extra {
   readonly undecided?: string;
   readonly move?: Move;
   readonly exposure?: Exposure;
+  /** Its former holders, apart from the tenant in its own column. */
+  readonly had?: readonly number[] | "any";
   readonly claims?: readonly (readonly [target: number, life: number | null, since: Version | null])[];
   readonly counted?: readonly (readonly [store: number, ClaimState])[];
   /** Set if it has copies or tallies, which are in `row_owners`. */
@@ -140,6 +142,7 @@ export function toRow(record: RowRecord, scope: Scope, catalog: SourceCatalog): 
   const row = new Row(id, scope, key, hash, true);
   row.storedParentId = record.parentId;
   row.doubts = extra?.doubts ?? null;
+  row.past = extra?.past ?? null;
   if (newest === NO_EVENT) return row;
   const [rank, time, arrival, link, shape, latest = time, ordinal = 0]: Newest = JSON.parse(newest);
   row.rank = rank;
@@ -153,6 +156,9 @@ export function toRow(record: RowRecord, scope: Scope, catalog: SourceCatalog): 
   row.cause = catalog.causes.get(causeId ?? 0) ?? null;
   const content = contentOf(extra?.content ?? (live === 1 ? LIVE : DELETED), record.image, text(shape));
   row.content = content;
+  if (extra?.had === "any") row.formerHolders = "any";
+  else if (extra?.had !== undefined || live === 0)
+    row.formerHolders = [...(extra?.had ?? []), tenantId].flatMap((one) => text(one) ?? []);
   if (extra === undefined) return row;
   if (extra.held !== undefined) {
     const [heldShape, position, parked, quarantined, lastTry, moved] = extra.held;
@@ -161,7 +167,6 @@ export function toRow(record: RowRecord, scope: Scope, catalog: SourceCatalog): 
     row.hasStoredHeld = true;
   }
   if (extra.undecided !== undefined) row.link = { kind: "unknown", column: extra.undecided };
-  row.past = extra.past ?? null;
   row.filtered = extra.filtered === true;
   row.move = extra.move ?? null;
   row.exposure = extra.exposure ?? null;
@@ -228,7 +233,9 @@ function extraOf(row: Row, content: Held["before"], catalog: SourceCatalog): str
   const { held, doubts, past, filtered, link, move, exposure, claims, counted, copies, tallies } = row;
   const stored = storedContentOf(content);
   const undecided = link.kind === "unknown" ? link.column : undefined;
-  const isPlain = (stored ?? held ?? doubts ?? past ?? undecided ?? move ?? exposure ?? copies ?? tallies) === null;
+  const had = hadOf(row, catalog);
+  const isPlain =
+    (stored ?? had ?? held ?? doubts ?? past ?? undecided ?? move ?? exposure ?? copies ?? tallies) === null;
   if (isPlain && !filtered && claims.length === 0) return null;
   const extra: Extra = {
     content: stored,
@@ -241,12 +248,19 @@ function extraOf(row: Row, content: Held["before"], catalog: SourceCatalog): str
     undecided,
     move: move ?? undefined,
     exposure: exposure ?? undefined,
+    had,
     claims: claims.length === 0 ? undefined : claims.map(({ target, life, since }) => [target.id, life, since]),
     counted: counted?.size ? [...counted].map(([store, state]) => [catalog.nameId(store), state]) : undefined,
     owners: copies?.size || tallies?.size ? true : undefined,
     joint: copies === null ? undefined : true,
   };
   return JSON.stringify(extra);
+}
+
+function hadOf({ formerHolders, tenant }: Row, catalog: SourceCatalog): Extra["had"] {
+  if (formerHolders === "any") return formerHolders;
+  const others = formerHolders.length === 0 ? formerHolders : formerHolders.filter((one) => one !== tenant);
+  return others.length === 0 ? undefined : others.map((one) => catalog.nameId(one));
 }
 
 function storedContentOf(content: Held["before"]): StoredContent | undefined {

@@ -4,6 +4,7 @@ import { IgnoredTables } from "../decode/table-names.js";
 import type { Rules } from "../ownership/rules.js";
 import { deriveRules } from "../ownership/rules.js";
 import type { Encoding } from "../values/encoding.js";
+import type { Sql } from "./sql.js";
 
 /** A table's rules, as JSON can hold them. */
 export interface Definition extends Omit<Table, "columns"> {
@@ -40,4 +41,13 @@ export function rulesOf(setup: string): Rules {
     moves: moved,
     trustsArrival: order === "arrival",
   });
+}
+
+/** Each table's rules in force, former tables included. Right after an apply, all sources have the same. */
+export async function readTablesInForce(sql: Sql): Promise<Tables> {
+  const all = (await sql.tuples<[string]>("select setup from sources order by id")).map(([setup]) => rulesOf(setup));
+  return new Map([
+    ...all.flatMap(({ formerTables }) => [...formerTables]),
+    ...all.flatMap(({ tables }) => [...tables]),
+  ]);
 }

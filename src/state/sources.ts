@@ -51,6 +51,9 @@ export async function addSource(sql: Sql, name: string, setup: string): Promise<
     clockLead: 0,
     lastRetraction: 0,
     retractFrom: [],
+    lastOrder: 0,
+    holdersKnownFrom: 0,
+    expiry: null,
   };
   await sql.run("insert into sources (id, name, setup, progress) values (?, ?, ?, ?)", [
     id,

@@ -74,3 +74,10 @@ export function insertText({ name, columns }: BulkTable, rows: number, onConflic
   const tuples = Array.from({ length: rows }, () => `(${columns.map(() => "?")})`);
   return `insert into ${name} (${columns}) values ${tuples}${onConflict === undefined ? "" : ` on conflict ${onConflict}`}`;
 }
+
+export async function runWrites(sql: Sql, writes: readonly Write[]): Promise<void> {
+  for (const write of writes) {
+    if ("statement" in write) await sql.run(write.statement, write.parameters);
+    else if (write.rows.length > 0) await sql.insert(write.table, write.rows, write.onConflict);
+  }
+}

@@ -9,7 +9,7 @@ import { finishIntents } from "./intents.js";
 import { retractionWrites } from "./retractions.js";
 import { rowWrites } from "./row-writes.js";
 import { raiseTurn, saveProgress } from "./sources.js";
-import type { State, Write } from "./sql.js";
+import { runWrites, type State, type Write } from "./sql.js";
 
 /** All that one window commits, as plain values. It refers to no row, so nothing that a router does later can change it. */
 export interface WriteSet {
@@ -69,10 +69,7 @@ export function commit(state: State, set: WriteSet, turn: number): Promise<boole
     if (sql.dialect === "postgres") await sql.run("set local statement_timeout = '20s'");
     else if (set.overwritesDeleted) await sql.all("pragma secure_delete = on");
     if (!(await raiseTurn(sql, sourceId, turn))) return false;
-    for (const write of set.writes) {
-      if ("statement" in write) await sql.run(write.statement, write.parameters);
-      else if (write.rows.length > 0) await sql.insert(write.table, write.rows, write.onConflict);
-    }
+    await runWrites(sql, set.writes);
     await removeFromInbox(sql, set.inboxIds);
     if (set.doneThrough !== undefined) await finishIntents(sql, sourceId, set.doneThrough);
     await saveProgress(sql, sourceId, set.progress);

@@ -1,6 +1,6 @@
 import { parseDeclaredType } from "./declared-type.js";
 import { type Encoding, encodingOf } from "./encoding.js";
-import type { FieldSchema } from "./shape.js";
+import { type FieldSchema, HASHED } from "./shape.js";
 
 type Kind = Encoding["kind"];
 
@@ -46,6 +46,7 @@ export function conflictOf(field: FieldSchema | undefined, declaration: string |
 
 /** Bytes in a string are hex or base64, by a setting of Debezium's. Unless the declaration names one, they stay text. */
 function declaredFor(field: FieldSchema | undefined, declaration: string = ""): Encoding | undefined {
+  if (field?.name === HASHED) return undefined;
   const declared = parseDeclaredType(declaration);
   const items = declared?.kind === "array" ? declared.items : declared;
   const isString = (field?.items ?? field)?.type === "string";

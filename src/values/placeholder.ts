@@ -3,6 +3,7 @@ import { Digits, isObject, type Json } from "./json.js";
 import type { FieldSchema } from "./shape.js";
 
 const TEXT = "__debezium_unavailable_value";
+export const TEXT_PLACEHOLDER: string = TEXT;
 const BYTES = Buffer.from(TEXT);
 const BASE64 = BYTES.toString("base64");
 const HEX = BYTES.toString("hex");

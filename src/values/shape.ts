@@ -14,6 +14,9 @@ export interface FieldSchema {
   readonly values?: FieldSchema;
 }
 
+/** The logical name of a column that its policy has hashed. Its values are text, whatever the column's declared type. */
+export const HASHED = "tenant-cdc.Hash";
+
 /** A row's columns, as the schema wrapper describes them. */
 export type Shape = readonly FieldSchema[];
 

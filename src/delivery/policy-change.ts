@@ -1,0 +1,73 @@
+import { looseName } from "../config/policies.js";
+import type { Tables } from "../config/tables.js";
+import type { LineEdit } from "../lake/edit.js";
+import { imageOf, withImage } from "../lake/lines.js";
+import type { Amendment } from "../model/history.js";
+import { filterOf } from "../policy/filter.js";
+import { isDelivered, treatmentOf } from "../policy/treatment.js";
+import { type Chore, finishWithRefill } from "../state/chores.js";
+import { readTablesInForce } from "../state/setup.js";
+import type { TenantLoad } from "../state/tenant-loads.js";
+import type { Shape } from "../values/shape.js";
+import type { Destination } from "./destinations.js";
+import { rewriteHistory } from "./rewrite.js";
+import type { Stores } from "./stores.js";
+
+// From the moment of an apply, new lines follow the new policy. This chore sees to what a tenant has from before:
+//
+//   1. With a purge, it takes the values out of the lines in the lake.
+//   2. Once the batches from before the apply have loaded, it drops the columns that go or change their form.
+//   3. It has the routers send the tables' rows again. That fills the columns that come, and starts a new history.
+
+type PolicyChore = Extract<Chore, { kind: "policy" }>;
+
+export async function followPolicy(
+  stores: Stores,
+  load: TenantLoad,
+  id: number,
+  chore: PolicyChore,
+  working: Destination | undefined,
+): Promise<void> {
+  const names = chore.tables.map(({ table }) => table);
+  const tables = new Map([...(await readTablesInForce(stores.state))].filter(([name]) => names.includes(name)));
+  const rewrite = {
+    about: { tables: names },
+    edit: chore.purgesThrough === undefined ? undefined : tightening(tables),
+    amendments: () => amendmentsFor(chore, tables),
+    loadedThrough: chore.through,
+    tables: names,
+  };
+  if (await rewriteHistory(stores, load, id, rewrite, working))
+    await finishWithRefill(stores.state, id, load.tenant.tenantId, names);
+}
+
+function tightening(tables: Tables): LineEdit {
+  const texts = new WeakMap<Shape, string>();
+  return (line, text) => {
+    const table = tables.get(line.table);
+    const image = table !== undefined && line.op === "upsert" ? imageOf(text) : undefined;
+    if (table === undefined || image === undefined) return text;
+    const shape = line.shapes[line.shape ?? -1];
+    if (shape !== undefined && !texts.has(shape)) texts.set(shape, JSON.stringify(shape));
+    const tightened = filterOf(table).tighten(image, (shape && texts.get(shape)) ?? null);
+    return tightened === image ? text : withImage(text, tightened);
+  };
+}
+
+function amendmentsFor({ tables: changes, purgesThrough }: PolicyChore, tables: Tables): Amendment[] {
+  return changes.flatMap(({ table, changed, endsHistory }): Amendment[] => {
+    const rules = tables.get(table);
+    const columns: Amendment = {
+      kind: "columns",
+      table,
+      isWithheld: (column, canHoldSecret) =>
+        rules !== undefined && !isDelivered(treatmentOf(rules, column, canHoldSecret)),
+      isChanged: (column) => changed.includes(looseName(column)),
+      purgesThrough,
+    };
+    // A later apply may have turned the history on again.
+    return endsHistory && purgesThrough !== undefined && !rules?.history
+      ? [columns, { kind: "history", table }]
+      : [columns];
+  });
+}

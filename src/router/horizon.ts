@@ -1,0 +1,23 @@
+import { pointersIn, type Upsert } from "../decode/event.js";
+import type { Stamp } from "../model/version.js";
+import type { Row } from "../ownership/row.js";
+import type { Window } from "../ownership/window.js";
+import { compare } from "../rows/order.js";
+import type { Scope } from "../rows/scope.js";
+
+// Under `retain`, the state forgets rows that were deleted long ago, and each table keeps only the latest version that it has
+// forgotten: its horizon. An event from before that cannot be judged. Its own row may have been deleted since, and applying
+// it would bring that back. Or its parent's key may have been used again, and it would go to the new row's tenant.
+
+export function isBeforeHorizon({ catalog }: Window, row: Row, event: Upsert, stamp: Stamp): boolean {
+  if (catalog.progress.expiry === null) return false;
+  if (!row.exists && isBehind(stamp, row.scope)) return true;
+  return pointersIn(event).some(({ table }) => isBehind(stamp, catalog.findScope(event.account, table)));
+}
+
+/** By commit time, since positions start again after a failover. */
+function isBehind(stamp: Stamp, scope: Scope | undefined): boolean {
+  const horizon = scope?.facts.horizon;
+  if (scope === undefined || !horizon) return false;
+  return stamp.time === null ? compare(stamp, horizon, scope) <= 0 : stamp.time <= (horizon.time ?? 0);
+}
