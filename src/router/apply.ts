@@ -143,9 +143,9 @@ function makeNewest(
       ? endOfLife(row, stamp, isCreate, () => transactionOf(event.position))
       : undefined;
   if (ended !== undefined) startLife(window, row, ended, stamp);
-  // A truncate has ended the row's claims, and this event, which is from before it, may have ended them sooner.
-  if (row.content.state === "deleted" && row.content.at && isTruncated(stamp, row.scope))
-    disproveClaims(window, row, stamp);
+  // A truncate or an erasure has ended the row's claims, and this event, if it is from before that, may have ended them sooner.
+  const wasTruncated = row.content.state === "deleted" && row.content.at && isTruncated(stamp, row.scope);
+  if (wasTruncated || row.content.state === "set_aside") disproveClaims(window, row, stamp);
   // What a deleted row kept of its last life does not describe this event.
   if (!row.exists && !row.isUnseen) remove(row);
   const movedTo = row.doubts?.invalid?.to;

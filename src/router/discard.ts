@@ -121,5 +121,7 @@ export function discardErased(window: Window, held: HeldEvent, store: string | n
   const row = window.rows.get(held.rowId ?? 0);
   const outdated = row?.doubts?.outdated;
   if (row === undefined || outdated?.arrival !== held.arrival) return;
+  // The discard has left a row that went to another parent with no link. Its children would park, and keep their values.
+  if (!row.isUnseen && row.link.kind === "unknown") leave(window, row, store, outdated);
   noteErased(window, row, outdated, store);
 }

@@ -35,7 +35,10 @@ export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival
         : window.rows.find(scope, key)
       : undefined;
   const row = found && isNewest(found, stamp, arrival) ? found : undefined;
-  const moves = place !== undefined && row !== undefined && !row.isUnseen && row.isMovedTo(place);
+  // A create starts another life of the key. The claims that follow are that row's, and must not bring the last one's values.
+  const startsLife =
+    rejected.op === "c" && row?.link.kind === "claimed" && isOlder(row, { ...stamp, arrival: 0 }, row.scope);
+  const moves = place !== undefined && row !== undefined && !row.isUnseen && (row.isMovedTo(place) || startsLife);
   if (isErased) {
     if (moves) leave(window, row, store, stamp);
     window.counts.ignored++;
