@@ -34,7 +34,7 @@ import type { SourceCatalog } from "../rows/catalog.js";
 import { accept, hold, remove } from "../rows/content.js";
 import { isErasedKey } from "../rows/keys.js";
 import { endOfLife } from "../rows/lives.js";
-import { hasRegressed, isTruncated, stampRow } from "../rows/order.js";
+import { hasRegressed, isOlder, isTruncated, stampRow } from "../rows/order.js";
 import type { Account, Scope } from "../rows/scope.js";
 import { fillPlaceholders, parseImage, valuesBefore } from "../rows/toast.js";
 import { stringifyExact } from "../values/json.js";
@@ -142,13 +142,17 @@ function makeNewest(
     event.kind === "upsert" && !row.isUnseen
       ? endOfLife(row, stamp, isCreate, () => transactionOf(event.position))
       : undefined;
+  const { invalid } = row.doubts ?? {};
+  // A row that ends keeps the store of its newest event for its children, even if that event was invalid.
+  const endsRow = ended !== undefined || event.kind === "delete";
+  if (endsRow && invalid?.to && !isOlder(stamp, invalid, row.scope))
+    moveTo(window, row, invalid.to.store, ended ? invalid : stamp);
   if (ended !== undefined) startLife(window, row, ended, stamp);
   // A truncate or an erasure has ended the row's claims, and this event, if it is from before that, may have ended them sooner.
   const wasTruncated = row.content.state === "deleted" && row.content.at && isTruncated(stamp, row.scope);
   if (wasTruncated || row.content.state === "set_aside") disproveClaims(window, row, stamp);
   // What a deleted row kept of its last life does not describe this event.
   if (!row.exists && !row.isUnseen) remove(row);
-  const movedTo = row.doubts?.invalid?.to;
   const tie = tieAfter(row, event, stamp, image);
   // A row that a tenant may have keeps the spelling of its key, under which the warehouse has it.
   if (row.isUnseen || isErasedKey(row.key)) row.key = event.key;
@@ -156,8 +160,6 @@ function makeNewest(
   stampRow(row, stamp);
   row.ordinal = event.ordinal ?? 0;
   if (tie !== undefined) row.remember({ tie });
-  // A delete keeps the store of the newest event, even of an invalid one.
-  if (event.kind === "delete" && movedTo && !row.doubts?.invalid) moveTo(window, row, movedTo.store, stamp);
   window.changes.row(row);
   if (row.stored) absorbTwins(window, row);
   if (arrival.was !== null) unsettle(window, row);

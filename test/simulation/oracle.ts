@@ -133,6 +133,11 @@ export class Oracle {
     }
     const owners = this.#asParent(newest, view);
     if (possible !== undefined) return held("life", possible | owners.may);
+    // While no child's table is configured, a deleted row does not keep its transaction. So a create in that same one passes
+    // for another life, and the children that come late are parked.
+    const precedes = ({ op, order, arrival }: Entry) => op === "d" && order > child.order && arrival < child.arrival;
+    if (this.has.late_tables && this.histories.of(id).some((one) => precedes(one) && one.order < newest.order))
+      return held("orphan", owners.may);
     if (!this.has.mysql || newest.table.keyType !== "text" || view.by === "order") return owners;
     const [removal] = this.histories.removals(id, view);
     if (removal === undefined || removal.order > child.order) return owners;
