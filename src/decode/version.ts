@@ -1,3 +1,4 @@
+import { flat } from "../base/flat.js";
 import type { Version } from "../model/version.js";
 import { Digits, type Json, type JsonObject } from "../values/json.js";
 
@@ -87,9 +88,4 @@ export function digitsOf(value: Json | undefined): string | undefined {
 /** A letter for the length comes first, so that longer numbers sort later. */
 export function sortable(digits: string): string {
   return String.fromCharCode(64 + digits.length) + digits;
-}
-
-/** A string made of parts is a tree of them, which costs the garbage collector dearly if it is kept. Trimming joins it. */
-function flat(text: string): string {
-  return text.trim();
 }

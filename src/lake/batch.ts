@@ -45,7 +45,7 @@ export class Batch {
   upsert(row: Delivery): void {
     const { account, table, key, store, image, shape, revision, path, position } = row;
     this.#add(
-      `${this.#head(account, table, shape)},"key":"${escaped(key)}","store":"${escaped(store)}",` +
+      `${this.#head(account, table, shape)},"key":"${escaped(key)}","store":"${escapedName(store)}",` +
         `"revision":${revision},"path":[${refsOf(path)}]${evidenceOf(row)},"position":${position},"image":${image}}\n`,
     );
   }
@@ -94,7 +94,7 @@ export class Batch {
 
 function refsOf(rows: readonly RowRef[]): string {
   let text = "";
-  for (const { table, key } of rows) text += `${text && ","}["${escaped(table)}","${escaped(key)}"]`;
+  for (const { table, key } of rows) text += `${text && ","}["${escapedName(table)}","${escaped(key)}"]`;
   return text;
 }
 
@@ -116,4 +116,20 @@ const SAFE = /^[\w-]*$/;
 /** The inside of a JSON string. */
 function escaped(text: string): string {
   return SAFE.test(text) ? text : JSON.stringify(text).slice(1, -1);
+}
+
+const escapedNames = new Map<string, string>();
+const MAX_NAMES = 20_000;
+
+/** For a store's or a table's name, which comes again and again. */
+function escapedName(name: string): string {
+  let text = escapedNames.get(name);
+  if (text === undefined) {
+    if (escapedNames.size === MAX_NAMES) escapedNames.clear();
+    // A copy, as a name that was cut from a message would keep its source's whole block alive.
+    const own = structuredClone(name);
+    text = escaped(own);
+    escapedNames.set(own, text);
+  }
+  return text;
 }

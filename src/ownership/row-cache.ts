@@ -11,26 +11,31 @@ import type { Row } from "./row.js";
 export class RowCache {
   /** Roughly the text that was read. */
   bytes = 0;
-  readonly #byId = new Map<number, Row>();
+  size = 0;
+  readonly #stored = new Map<number, Row>();
+  /** The rows that have been made since, by their id less the first. Most of a window's rows are, and a map costs more. */
+  readonly #made: (Row | undefined)[] = [];
+  readonly #firstId: number;
   readonly #byHash = new Map<number, Row>();
 
   constructor(
     readonly catalog: SourceCatalog,
     private readonly directory: Directory,
-  ) {}
-
-  get size(): number {
-    return this.#byId.size;
+  ) {
+    this.#firstId = catalog.progress.nextId;
   }
 
   get(id: number | null | undefined): Row | undefined {
-    return this.#byId.get(id ?? 0);
+    const at = (id ?? 0) - this.#firstId;
+    return (at < 0 ? undefined : this.#made[at]) ?? this.#stored.get(id ?? 0);
   }
 
   add(row: Row): void {
     row.sameHash = this.#byHash.get(row.hash);
     this.#byHash.set(row.hash, row);
-    this.#byId.set(row.id, row);
+    if (row.stored) this.#stored.set(row.id, row);
+    else this.#made[row.id - this.#firstId] = row;
+    this.size++;
   }
 
   /** `comparisons` default to those that the table's own events have shown. */

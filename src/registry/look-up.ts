@@ -33,15 +33,38 @@ export function lookUp(
   written: string,
 ): Mapped | Unmapped | Ignored {
   const mappings = directory.mappingsOf(source, account, written);
+  const [only] = mappings;
+  return mappings.length === 1 && only?.status === "active"
+    ? mappedBy(directory, only)
+    : weigh(directory, source, account, written, mappings);
+}
+
+const mapped = new WeakMap<Mapping, Mapped>();
+
+/** Nearly every row has this result, so it is made once for each mapping. */
+function mappedBy(directory: Directory, mapping: Mapping): Mapped {
+  let result = mapped.get(mapping);
+  if (result === undefined) {
+    const { source_account_id: account, store_guid: store, revision } = mapping;
+    result = { kind: "mapped", tenant: directory.tenantOf(mapping), account, store, revision };
+    mapped.set(mapping, result);
+  }
+  return result;
+}
+
+function weigh(
+  directory: Directory,
+  source: string,
+  account: string,
+  written: string,
+  mappings: readonly Mapping[],
+): Mapped | Unmapped | Ignored {
   const active = mappings.find(({ status }) => status === "active");
   // Rows and raw objects name a store as its mapping does, so that a move or a purge finds them.
   const store = (active ?? mappings[0])?.store_guid ?? plainValue(written);
   if (active !== undefined) {
     const rivals = mappings.filter(({ status, tenant_id }) => status !== "inactive" && tenant_id !== active.tenant_id);
-    if (rivals.length === 0) {
-      const { source_account_id, revision } = active;
-      return { kind: "mapped", tenant: directory.tenantOf(active), account: source_account_id, store, revision };
-    }
+    if (rivals.length === 0) return mappedBy(directory, active);
     const spellings = [...new Set([active, ...rivals].map(({ store_guid }) => store_guid))];
     const problem: Problem =
       spellings.length > 1

@@ -97,7 +97,7 @@ export class SourceCatalog {
     causes: new Set(),
     names: new Set(),
   };
-  readonly #scopesByName = new Map<Account, Map<string, Scope>>();
+  readonly #scopesByName = new Map<string, Map<string, Scope>>();
   readonly #causesByName = new Map<string, Cause>();
   readonly #nameIds = new Map<string, number>();
   /** By their plain value, the names that are spelt otherwise. */
@@ -140,13 +140,11 @@ export class SourceCatalog {
   }
 
   findScope(accountName: string, table: string): Scope | undefined {
-    const account = this.accounts.get(accountName);
-    return account && this.#scopesByName.get(account)?.get(table);
+    return this.#scopesByName.get(accountName)?.get(table);
   }
 
   scopesOf(accountName: string): Scope[] {
-    const account = this.accounts.get(accountName);
-    return [...((account && this.#scopesByName.get(account)?.values()) ?? [])];
+    return [...(this.#scopesByName.get(accountName)?.values() ?? [])];
   }
 
   scope(accountName: string, table: string): Scope {
@@ -175,8 +173,8 @@ export class SourceCatalog {
   }
 
   addScope(scope: Scope): void {
-    const byTable = this.#scopesByName.get(scope.account) ?? new Map<string, Scope>();
-    this.#scopesByName.set(scope.account, byTable.set(scope.table, scope));
+    const byTable = this.#scopesByName.get(scope.account.name) ?? new Map<string, Scope>();
+    this.#scopesByName.set(scope.account.name, byTable.set(scope.table, scope));
     this.scopes.set(scope.id, scope);
   }
 

@@ -1,3 +1,4 @@
+import { flat } from "../base/flat.js";
 import type { Link } from "../model/link.js";
 import { BY_PARENT, CLAIMED, NO_LINK, SHARED } from "../model/link.js";
 import type { Stamp, Version } from "../model/version.js";
@@ -219,9 +220,11 @@ function newestOf(
       : link === BY_PARENT
         ? 0
         : -LINKS.findIndex(({ kind }) => kind === link.kind);
-  const newest: Newest = [rank, time, arrival - id, number, catalog.nameId(shape)];
-  if (latest !== time || ordinal !== 0) newest.push(latest, ordinal);
-  return JSON.stringify(newest);
+  // A `Newest`, written by hand, as this is done for every row. A rank needs no escapes.
+  const rest = latest !== time || ordinal !== 0 ? `,${latest},${ordinal}` : "";
+  return flat(
+    `[${rank === null ? rank : `"${rank}"`},${time},${arrival - id},${number},${catalog.nameId(shape)}${rest}]`,
+  );
 }
 
 function extraOf(row: Row, content: Held["before"], catalog: SourceCatalog): string | null {

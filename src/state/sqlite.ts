@@ -51,8 +51,9 @@ class Connection implements Sql {
   async insert(table: BulkTable, rows: Iterable<readonly Value[]>, onConflict?: string): Promise<void> {
     const bySize: Statement[] = [];
     for (const group of groupsOf(rows, ROWS_AT_ONCE)) {
-      const values: Bound[] = [];
-      for (const row of group) for (const value of row) values.push(bind(value));
+      const values = new Array<Bound>(group.length * table.columns.length);
+      let at = 0;
+      for (const row of group) for (const value of row) values[at++] = bind(value);
       const statement = bySize[group.length] ?? this.#prepare(insertText(table, group.length, onConflict));
       bySize[group.length] = statement;
       statement.run(...values);
