@@ -83,12 +83,12 @@ export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, 
     return;
   }
   const { lastRegressed } = row;
-  // The row's held events have the values that this leaves out, what a new key inherits, or the store that its children
-  // keep after a delete or a create.
+  // The row's held events have the values that this leaves out, what a new key inherits, the store that its children
+  // keep after a delete or a create, or the create that says when its key was used again.
   const needsHeld =
     lastRegressed !== null &&
     lastRegressed.arrival < stamp.arrival &&
-    (fills || event.op === "d" || event.op === "c" || lastRegressed.deletes);
+    (fills || event.op === "d" || event.op === "c" || lastRegressed.deletes || row.content.state === "deleted");
   if (needsHeld || (!replayed && followsHeldRemoval(window, row, event))) {
     holdRegressed(window, row, event, stamp, { ...arrival, inherited });
     return;

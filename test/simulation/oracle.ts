@@ -230,6 +230,14 @@ export class Oracle {
       const earlier = this.histories.of(upsert.row.id).filter((one) => one.order < upsert.order && isUpsert(one));
       return earlier.some((one) => this.#wasInErasedStore(one, until));
     }
+    // An erased store's event is dropped even while it waits for a new generation. Its row then stays in that store until its
+    // next event, and so do the children that come meanwhile.
+    const { store, parent } = upsert.row.links;
+    const above =
+      store === null && parent
+        ? this.histories.newest(parent.id, { by: "arrival", upTo: upsert.arrival }, isUpsert)
+        : undefined;
+    if (above?.followsFailover && upsert.followsFailover && this.#wasInErasedStore(above, upsert.arrival)) return true;
     const next = this.histories.of(upsert.row.id).find((entry) => entry.order > upsert.order && entry.op !== "t");
     for (let upTo = upsert.arrival; upTo <= Math.min(until, next?.arrival ?? until); upTo++) {
       if (this.#homesOf(upsert, { by: "arrival", upTo }) & erased) return true;

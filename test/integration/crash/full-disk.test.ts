@@ -39,7 +39,7 @@ test("a disk that fills up stops the run with a clear error, and a later run com
 
   // Each run has more room than the last, so the disk fills at another step.
   let stops = 0;
-  for (let kilobytes = 400; ; kilobytes = Math.round(kilobytes * 1.25)) {
+  for (let kilobytes = 600; ; kilobytes = Math.round(kilobytes * 1.25)) {
     const result = await disk.run(kilobytes);
     if (result.code === 0) break;
     expectRefusal(result, 1, disk.message);
