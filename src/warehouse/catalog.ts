@@ -5,7 +5,7 @@ import type { Dialect } from "./dialect.js";
 /** Every loaded table starts with these. */
 export const BOOKKEEPING: readonly string[] = ["_cdc_source", "_cdc_account", "_cdc_key"];
 
-interface CatalogColumn {
+export interface CatalogColumn {
   /** The name at the source, and in the warehouse. */
   readonly source: string;
   readonly name: string;
@@ -35,6 +35,19 @@ export interface CatalogTable {
   readonly history?: { readonly of: string; readonly through: readonly (readonly [source: string, order: number])[] };
 }
 
+/** A history table's `columns` start with these. Find them by `name`, as a delivered column can have such a `source`. */
+export const HISTORY_COLUMNS = ["_cdc_op", "_cdc_at", "_cdc_order", "_cdc_owners"] as const;
+
+/** The columns that came from the source. */
+export function deliveredColumns({ columns, history }: CatalogTable): readonly CatalogColumn[] {
+  return history ? columns.slice(HISTORY_COLUMNS.length) : columns;
+}
+
+/** The source table whose rows, or whose history, a table holds. */
+export function sourceTableOf({ source, history }: CatalogTable): string {
+  return history?.of ?? source;
+}
+
 /** Whether a column of this SQL type keeps each cell's text, or its items' texts, as they are. */
 export function keepsText(sqlType: string): boolean {
   return /^(text|varchar)\b/.test(sqlType);
@@ -62,6 +75,11 @@ export function pageRows({ large }: CatalogTable): number {
 
 /** What has been loaded into one database. It is stored with the ledger, and changes in the same transaction. */
 export type Catalog = readonly CatalogTable[];
+
+/** The catalog with these tables in place of those of the same names, and then the new ones. */
+export function withTables(catalog: Catalog, tables: readonly CatalogTable[]): Catalog {
+  return [...new Map([...catalog, ...tables].map((table) => [table.name, table])).values()];
+}
 
 export function shortHash(text: string, length: number): string {
   return createHash("sha256").update(text, "utf16le").digest("hex").slice(0, length);

@@ -1,5 +1,5 @@
 import { BOOKKEEPING } from "./catalog.js";
-import type { Row } from "./plan.js";
+import type { Row } from "./table-builder.js";
 
 /** Turns a cell's text into a CSV field that one SQL type reads. */
 export type FieldWriter = (text: string) => string;

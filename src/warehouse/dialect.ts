@@ -1,5 +1,5 @@
 import type { Cell, ColumnType, Misfit, NumberType } from "../values/column-type.js";
-import { keepsText } from "./catalog.js";
+import { type CatalogTable, keepsText } from "./catalog.js";
 
 /** What the shared merge must know about one warehouse's SQL. */
 export interface Dialect {
@@ -12,6 +12,8 @@ export interface Dialect {
   spell(name: string): string;
   fold(name: string): string;
   literal(text: string): string;
+  /** A condition that a column has exactly one of these texts or integers. There is at least one. */
+  isAmong(column: string, values: readonly (string | number)[]): string;
   sqlType(type: ColumnType): string;
   /** An expression for a column's values as the text of a cell. */
   render(column: string, sqlType: string): string;
@@ -20,7 +22,7 @@ export interface Dialect {
   /** Follows the columns of a new table. */
   readonly tableOptions?: string;
   /** Statements to run once a new table has its first rows. */
-  afterCreate?(table: string, name: string): string[];
+  afterCreate?(qualified: string, table: CatalogTable): string[];
   /** The warehouse's own limits, checked first because one bad value would fail the whole load. */
   checkCell?(cell: Cell): Misfit | undefined;
   checkRow?(cells: readonly Cell[], key: string): string | undefined;

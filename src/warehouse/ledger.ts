@@ -84,12 +84,18 @@ export function ownContents(target: Target, rows: readonly TextRow[]): Contents 
   return parseLedger(target, rows);
 }
 
-/** The names of the loaded tables. Where the ledger cannot say, they are `keyed`: all that have a `_cdc_key`. */
-export function loadedTables(target: Target, rows: readonly TextRow[], keyed: readonly string[]): readonly string[] {
+/** Empty if the ledger is damaged. */
+export function readableContents(target: Target, rows: readonly TextRow[]): Contents {
   try {
-    return rows.length === 0 ? keyed : parseLedger(target, rows).catalog.map(({ name }) => name);
+    return parseLedger(target, rows);
   } catch (error) {
-    if (error instanceof DamagedError) return keyed;
+    if (error instanceof DamagedError) return EMPTY;
     throw error;
   }
+}
+
+/** The names of the loaded tables. Where the ledger cannot say, they are `keyed`: all that have a `_cdc_key`. */
+export function loadedTables(target: Target, rows: readonly TextRow[], keyed: readonly string[]): readonly string[] {
+  const { ledger, catalog } = readableContents(target, rows);
+  return ledger ? catalog.map(({ name }) => name) : keyed;
 }

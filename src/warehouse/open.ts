@@ -19,12 +19,12 @@ export async function openWarehouse(config: WarehouseConfig, context: WarehouseC
   if (config.type === "duckdb") {
     if (config.path === undefined) throw new TypeError("a DuckDB warehouse needs a path");
     const { DuckDbWarehouse } = await import("./duckdb/warehouse.js");
-    return new DuckDbWarehouse(config.path, context.tables);
+    return new DuckDbWarehouse(config.path, context.tables, context.log);
   }
   const { ServerWarehouse } = await import("./server/warehouse.js");
   const server =
     config.type === "postgres"
       ? (await import("./postgres/server.js")).postgresServer
       : (await import("./redshift/server.js")).redshiftServer(config, context.lake, context.log);
-  return new ServerWarehouse(server, config, context.tables);
+  return new ServerWarehouse(server, config, context.tables, context.log);
 }

@@ -83,8 +83,11 @@ export interface Warehouse {
    * stay, under a ledger for which `isCleared` holds. With none, the ledger goes too.
    */
   clear(target: Target): Promise<void>;
-  /** Leaves no value of a removed row where the warehouse's owner could read it. */
-  scrub?(target: Target): Promise<void>;
+  /**
+   * Leaves no removed value where the warehouse's owner could read it. `tables` names the source tables that have lost
+   * values, which covers their histories. The default is all, and a warehouse may always do more than it is asked.
+   */
+  scrub?(target: Target, tables?: readonly string[]): Promise<void>;
   /** Removes the database and all that was made for it, if it was loaded. Refuses if the ledger names another tenant. */
   drop(target: Target): Promise<void>;
   /** This warehouse with its other `isolation`, if the target has a ledger there. It closes with this one. */

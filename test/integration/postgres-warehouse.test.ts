@@ -1,9 +1,10 @@
 import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { join } from "node:path";
 import pg from "pg";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { UsageError } from "../../src/base/errors.js";
-import { createLog } from "../../src/base/log.js";
 import { warehouse as schema } from "../../src/config/warehouses.js";
 import { openWarehouse } from "../../src/warehouse/open.js";
 import { startPostgres } from "../servers/postgres.js";
@@ -11,7 +12,8 @@ import { create, order } from "../support/events.js";
 import { MemoryLake } from "../support/memory-lake.js";
 import { workspace } from "../support/workspace.js";
 import { warehouseContract } from "../warehouse/contract.js";
-import { removal, TABLES, TestTenant, targetOf, upsert } from "../warehouse/tenant.js";
+import { KEPT, loadAndRemove, REMOVED } from "../warehouse/removed-values.js";
+import { entry, removal, TABLES, TestTenant, targetOf, upsert, withhold } from "../warehouse/tenant.js";
 import { time } from "../warehouse/values.js";
 
 let server: Awaited<ReturnType<typeof startPostgres>>;
@@ -31,11 +33,37 @@ beforeAll(async () => {
 });
 afterAll(() => server.stop());
 
+const log = { debug: vi.fn(), info: vi.fn(), warn: vi.fn(), error: vi.fn() };
+beforeEach(() => void log.warn.mockClear());
+
+/** The relations of a database that have `text` anywhere in their files. A file that belongs to none gives its own name. */
+async function holders(database: string, text: string) {
+  await server.query("checkpoint");
+  const sql = `select current_setting('data_directory') || '/base/' || oid as folder from pg_database where datname = '${database}'`;
+  const [{ folder }] = (await server.query(sql)).rows;
+  const { rows } = await server.query(
+    "select relname, pg_relation_filenode(oid)::text as node from pg_class",
+    database,
+  );
+  return readdirSync(folder)
+    .filter((file) => readFileSync(join(folder, file)).includes(text))
+    .map((file) => rows.find(({ node }) => node === file)?.relname ?? file);
+}
+
+/** Holds a snapshot, and no lock on any table. */
+async function oldSnapshot(database: string) {
+  const client = new pg.Client(server.url(database));
+  await client.connect();
+  onTestFinished(() => client.end());
+  await client.query("begin isolation level repeatable read; select 1");
+  return client;
+}
+
 const open = (settings: object) =>
   openWarehouse(schema.parse({ type: "postgres", url, ...settings }), {
     tables: TABLES,
     lake: new MemoryLake(),
-    log: createLog("silent"),
+    log,
   });
 
 async function loaded(settings: object) {
@@ -65,6 +93,39 @@ describe.each(["database", "schema"])("isolation: %s", (isolation) => {
     await warehouse.scrub(t.target);
     expect(await t.query(sampled)).toEqual([]);
     expect(await t.differences()).toEqual([]);
+  });
+
+  test.each([
+    "drop table t_history",
+    "alter table t_history drop column v",
+    "alter table t_history alter v type integer using 1",
+  ])("after %s, clear lets that history be filled again, and keeps the others", async (damage) => {
+    const { warehouse, t } = await loaded({ isolation });
+    const history = [entry(1, upsert("t", "1", { v: "x" })), entry(2, upsert("u", "1", {}))];
+    await t.send({ history });
+    await admin(t, `${damage}; create view own as select * from u_history`);
+    await warehouse.clear(t.target);
+    expect((await t.catalog()).map(({ name }) => name)).toEqual(["u_history"]);
+    await t.send({ history });
+    expect([await t.history("t"), await t.orders("u")]).toMatchObject([[{ v: "x" }], [2]]);
+  });
+
+  test("what a view depends on is emptied and logged, and goes once the view has", async () => {
+    const { t } = await loaded({ isolation });
+    const row = upsert("t", "1", { v: "x", w: "y" });
+    await t.send({ changes: [row], history: [entry(1, row)] });
+    await admin(t, "create view own as select v from t; create view past as select * from t_history");
+    await admin(t, "create index on t (w); alter table t add check (w <> '')");
+    const amendments = [withhold("t", ["v", "w"]), { kind: "history", table: "t" } as const];
+    await t.amend(...amendments);
+    expect([await t.rows("t"), await t.history("t")]).toEqual([[["1", null]], []]);
+    expect(log.warn.mock.calls.map(([fields]) => fields)).toMatchObject([
+      { table: "t", column: "v", dependents: [expect.stringMatching(/own$/)] },
+      { table: "t_history", dependents: [expect.stringMatching(/past$/)] },
+    ]);
+    await admin(t, "drop view own, past");
+    const { catalog } = await t.amend(...amendments);
+    expect(catalog).toMatchObject([{ name: "t", columns: [] }]);
   });
 
   test("a row fails alone if its times, stored as text, outgrow a page", async () => {
@@ -136,10 +197,13 @@ describe.each(["database", "schema"])("isolation: %s", (isolation) => {
     "clear mends a database after %s, and keeps what users made",
     async (damage) => {
       const { warehouse, t } = await loaded({ isolation });
+      await t.send({ history: [entry(1, upsert("t", "1", {}))] });
       await admin(t, `${damage}; create table mine (a int)`);
       await warehouse.clear(t.target);
       await t.load([upsert("t", "2", {})], (found) => expect(found).toBeNull());
       expect(await t.rows("t")).toEqual([["2"]]);
+      await t.send({ history: [entry(1, upsert("t", "2", {}))] });
+      expect(await t.history("t")).toMatchObject([{ _cdc_key: "2" }]);
       await admin(t, "select a from mine");
     },
   );
@@ -214,6 +278,74 @@ describe.each(["database", "schema"])("isolation: %s", (isolation) => {
     const { warehouse, t } = await loaded({ isolation });
     await admin(t, "create view own as select * from t");
     await expect(warehouse.clear(t.target)).rejects.toThrow("Drop the views on it");
+  });
+});
+
+describe("scrub", () => {
+  // Uncompressed, so that a search of the bytes can find the samples.
+  const analyze = (t: TestTenant) =>
+    server.query(
+      `set allow_system_table_mods = on;
+       alter table pg_statistic ${[1, 2, 3].map((n) => `alter stavalues${n} set storage external`)};
+       analyze t, t_history, u_history`,
+      t.target.database,
+    );
+
+  test("leaves no removed value in any file of the tenant's database, and keeps views and grants", async () => {
+    const { warehouse, t } = await loaded({});
+    const { database } = t.target;
+    await loadAndRemove(t, () => analyze(t));
+    await server.query("create view own as select * from t; grant select on t to public", database);
+    const before = [await t.rows("t"), await t.history("t")];
+    const kinds = [/^t$/, /^t_history$/, /^pg_statistic$/, /^pg_toast_(?!2619)/, /^_cdc_key_/];
+    expect(await holders(database, REMOVED)).toEqual(
+      expect.arrayContaining(kinds.map((one) => expect.stringMatching(one))),
+    );
+    await warehouse.scrub(t.target);
+    expect(await holders(database, REMOVED)).toEqual([]);
+    expect(await holders(database, KEPT)).toEqual(expect.arrayContaining(["t", "t_history"]));
+    expect([await t.rows("t"), await t.history("t")]).toEqual(before);
+    const kept = "select count(*)::int, has_table_privilege('public', 't', 'select') as may from own";
+    expect((await server.query(kept, database)).rows).toEqual([{ count: before[0].length, may: true }]);
+    expect(log.warn).not.toHaveBeenCalled();
+  });
+
+  test("an older snapshot keeps nothing in the tables, and the samples that it keeps are reported", async () => {
+    const { warehouse, t } = await loaded({});
+    const { database } = t.target;
+    const old = await oldSnapshot(database);
+    await loadAndRemove(t, () => analyze(t));
+    await warehouse.scrub(t.target);
+    expect((await holders(database, REMOVED)).filter((name) => !/^pg_(statistic|toast_2619)$/.test(name))).toEqual([]);
+    expect(log.warn.mock.calls[0][1]).toContain("VACUUM FULL pg_statistic");
+    await old.query("rollback");
+    await warehouse.scrub(t.target, []);
+    expect(await holders(database, REMOVED)).toEqual([]);
+  });
+
+  test("rewrites only the named tables and their histories, and names one that is in use", async () => {
+    const { warehouse, t } = await loaded({ timeout: "3s" });
+    const changes = ["t", "u"].map((table) => upsert(table, "1", { v: REMOVED }));
+    await t.send({ changes, history: changes.map((change, at) => entry(at, change)) });
+    await t.amend(withhold("t", ["v"], 9), withhold("u", ["v"], 9));
+    const reader = await oldSnapshot(t.target.database);
+    await reader.query("select from u");
+    await expect(warehouse.scrub(t.target, ["u"])).rejects.toThrow(/table u cannot be rewritten.*End the transactions/);
+    await reader.query("rollback");
+    await warehouse.scrub(t.target, ["t"]);
+    expect((await holders(t.target.database, REMOVED)).sort()).toEqual(["u", "u_history"]);
+  });
+
+  test("a query that waits for a rewrite sees the table's rows", async () => {
+    const { t } = await loaded({});
+    await t.query("select 1");
+    const writer = await oldSnapshot(t.target.database);
+    await writer.query("create temp table live as table t; truncate t; insert into t table live");
+    const answer = t.query("select v from t");
+    const waiting = async () => (await server.query("select from pg_locks where not granted")).rowCount;
+    await vi.waitFor(async () => expect(await waiting()).toBe(1), { timeout: 9000 });
+    await writer.query("commit");
+    expect(await answer).toEqual([["x"]]);
   });
 });
 

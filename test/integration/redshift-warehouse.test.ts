@@ -17,7 +17,7 @@ import { scratchFolder } from "../support/folders.js";
 import { MemoryLake } from "../support/memory-lake.js";
 import { configWith } from "../support/pipeline.js";
 import { warehouseContract } from "../warehouse/contract.js";
-import { removal, single, TABLES, TestTenant, upsert } from "../warehouse/tenant.js";
+import { entry, removal, single, TABLES, TestTenant, upsert, withhold } from "../warehouse/tenant.js";
 import { decimal, plain, time, VALUES } from "../warehouse/values.js";
 
 const BUCKET = "s3://lake/";
@@ -51,7 +51,11 @@ const shorten = (text: string) => text.replace(/(?<!\\\\)"é[^"]*"/g, (name) => 
 const TRANSACTIONS = `select usename as txn_owner, datname as txn_db, pid, xact_start as txn_start, mode as lock_mode,
   relation, granted from pg_locks join pg_stat_activity using (pid)`;
 
+/** Redshift takes a VACUUM only by itself, outside a transaction. So does PostgreSQL. */
+const LONE_VACUUM = /^vacuum delete only ("[^"]*"\."[^"]*") to 100 percent$/;
+
 function translate(text: string) {
+  if (LONE_VACUUM.test(text)) return text.replace(LONE_VACUUM, "vacuum $1");
   const copy = /^copy (\w+) from '([^']+)' iam_role /.exec(text);
   if (copy) return faults.shift() ?? translateCopy(copy[1], copy[2]);
   const moved = /^alter table \S+ alter (dist|sort)/.exec(text);
@@ -104,7 +108,8 @@ const withoutQuoted = (sql: string) =>
 const own = () => sent.filter((text) => !/^declare _cdc_rows cursor for (?!select "_cdc_source")/.test(text));
 
 afterEach(() => {
-  for (const sql of own().map(withoutQuoted)) for (const pattern of DENIED) expect(sql).not.toMatch(pattern);
+  const checked = own().filter((text) => !LONE_VACUUM.test(text));
+  for (const sql of checked.map(withoutQuoted)) for (const pattern of DENIED) expect(sql).not.toMatch(pattern);
   expect([...lake.objects.keys()]).toEqual([]);
   [sent, faults, autoKeys] = [[], [], {}];
 });
@@ -170,8 +175,22 @@ test("sqlfluff parses every kind of statement as Redshift's", async () => {
     }
     await t.load([upsert("flags", "1", { a: true, b: 1 })]);
     await t.load([upsert("flags", "2", { a: 2, b: true })]);
-    await t.warehouse.scrub(t.target);
     await t.differences();
+    for (const order of [1, 2]) {
+      await t.send({
+        history: ["flags", "b"].map((table) => entry(order, upsert(table, "1", { a: 1, b: 1 }), { restates: true })),
+      });
+    }
+    const account = { source: "kds", account: "acme" };
+    await t.amend(
+      { kind: "entries", source: "kds", table: "flags", orders: [7, 8] },
+      { kind: "rows", ...account, table: "flags", keys: ["7", "8"], through: 9 },
+      { kind: "rows", ...account, table: "flags", keys: "all", through: 0 },
+      { kind: "owner", ...account, owner: { store: "south" } },
+      { kind: "columns", table: "flags", isWithheld: (name) => name === "a", changed: ["b"], purgesThrough: 9 },
+      { kind: "history", table: "b" },
+    );
+    await t.warehouse.scrub(t.target);
     await t.query("select 1");
     await t.query("select 1");
     await t.warehouse.otherIsolation(t.target);
@@ -316,6 +335,15 @@ test("a column that Redshift has made a key can widen, and a key on another colu
   expect([autoKeys, await t.differences()]).toEqual([{}, []]);
 });
 
+test("a withheld column is dropped although Redshift has made it a key, and emptied if a view uses it", async () => {
+  const t = await tenant();
+  await t.load([upsert("t", "1", { a: 5, b: 5, c: 5 })]);
+  await (await connect(t.target.database))("create view own as select b from t");
+  autoKeys = { dist: "a" };
+  await t.amend(withhold("t", ["a", "b"]));
+  expect([autoKeys, await t.rows("t")]).toEqual([{}, [["1", null, "5"]]]);
+});
+
 test("a loader that freezes in its upload loses its session, and loads nothing", async () => {
   const t = await tenant({ timeout: "1s" });
   await t.load([upsert("t", "1", {})]);
@@ -359,10 +387,11 @@ test("a database is dropped while a customer is connected to it", async () => {
   expect(await t.warehouse.ledger(t.target)).toBeNull();
 });
 
-test("a purge samples a table again, however little of it has changed", async () => {
+test("a purge vacuums a table and samples it again, however little of it has changed", async () => {
   const t = await tenant();
   await t.load([upsert("t", "1", {})]);
   await t.warehouse.scrub(t.target);
+  expect(sent).toContain('vacuum delete only "public"."t" to 100 percent');
   expect(statements().slice(-3)).toEqual(["set analyze_threshold_percent to 0", 'analyze "public"."t"', "commit"]);
 });
 

@@ -1,19 +1,92 @@
 import { UsageError } from "../../src/base/errors.js";
 import type { Tables } from "../../src/config/tables.js";
 import type { Change, RowName } from "../../src/model/change.js";
-import type { Catalog } from "../../src/warehouse/catalog.js";
+import { type JsonObject, parseExact, stringifyExact } from "../../src/values/json.js";
+import {
+  amendedCatalog,
+  type Edit,
+  planAmendments,
+  rowNarrower,
+  type TableAmendment,
+} from "../../src/warehouse/amend-plan.js";
+import { BOOKKEEPING, type Catalog, type CatalogTable } from "../../src/warehouse/catalog.js";
 import { duckdb } from "../../src/warehouse/duckdb/dialect.js";
+import { instantOf, type LastEntry, ownerMark, planHistory, rowId, SHARED_MARK } from "../../src/warehouse/history.js";
 import { assertOwner } from "../../src/warehouse/ledger.js";
-import { planLoad, type Row } from "../../src/warehouse/plan.js";
-import type { Ledger, Load, Snapshot, Target, Warehouse } from "../../src/warehouse/warehouse.js";
+import { planLoad } from "../../src/warehouse/plan.js";
+import type { Row } from "../../src/warehouse/table-builder.js";
+import {
+  type Ledger,
+  type Load,
+  type Loaded,
+  NO_BATCH,
+  type Snapshot,
+  type Target,
+  type Warehouse,
+} from "../../src/warehouse/warehouse.js";
 
 interface Database {
   ledger: Ledger;
   catalog: Catalog;
   tables: Map<string, Map<string, { change: Change; row: Row }>>;
+  /** By the table whose history each is. A source's rows are in order. */
+  histories: Map<string, readonly Row[]>;
 }
 
 const idOf = ({ source, account, key }: RowName) => `${source}\0${account}\0${key}`;
+
+const [SOURCE, ACCOUNT, KEY, OP, AT, ORDER, OWNERS] = [0, 1, 2, 3, 4, 5, 6];
+
+function lastEntries(histories: Database["histories"]) {
+  const last = new Map<string, LastEntry>();
+  for (const [table, rows] of histories) {
+    for (const row of rows) {
+      const id = rowId({ table, source: row[SOURCE], account: row[ACCOUNT], key: row[KEY] });
+      last.set(id, { op: row[OP], at: instantOf(row[AT]) });
+    }
+  }
+  return last;
+}
+
+function edited(table: CatalogTable, rows: readonly Row[], edit: Edit): readonly Row[] {
+  if (edit.kind === "nulls") {
+    const at = BOOKKEEPING.length + table.columns.findIndex(({ name }) => name === edit.column);
+    return rows.map((row) => (Number(row[ORDER]) <= edit.through && at < row.length ? row.with(at, null) : row));
+  }
+  if (edit.kind === "entries") {
+    const orders = new Set(edit.orders);
+    return rows.filter((row) => row[SOURCE] !== edit.source || !orders.has(Number(row[ORDER])));
+  }
+  const inAccount = (row: Row) => row[SOURCE] === edit.source && row[ACCOUNT] === edit.account;
+  if (edit.kind === "rows") {
+    const keys = edit.keys === "all" ? undefined : new Set(edit.keys);
+    return rows.filter(
+      (row) => !(inAccount(row) && Number(row[ORDER]) <= edit.through && (keys?.has(row[KEY]) ?? true)),
+    );
+  }
+  const mark = edit.owner === "shared" ? SHARED_MARK : ownerMark(edit.owner.store);
+  return rows
+    .filter((row) => !(inAccount(row) && row[OWNERS] === mark))
+    .map((row) => (inAccount(row) ? row.with(OWNERS, row[OWNERS].replace(mark, "")) : row));
+}
+
+function amend({ tables, histories }: Pick<Database, "tables" | "histories">, amendment: TableAmendment) {
+  const { table, dropsTable, droppedColumns, edits } = amendment;
+  const narrow = rowNarrower(amendment);
+  if (table.history) {
+    const { of } = table.history;
+    if (dropsTable) histories.delete(of);
+    else histories.set(of, edits.reduce((rows, edit) => edited(table, rows, edit), histories.get(of)).map(narrow));
+    return;
+  }
+  const gone = table.columns.filter(({ name }) => droppedColumns.has(name));
+  const rows = tables.get(table.source);
+  for (const [id, { change, row }] of rows) {
+    const image = parseExact(change.image) as JsonObject;
+    for (const { source } of gone) delete image[source];
+    rows.set(id, { change: { ...change, image: stringifyExact(image), earlier: undefined }, row: narrow(row) });
+  }
+}
 
 /** Plans loads as the real warehouses do, so the same rows fail, and keeps the result in maps. It has no SQL. */
 export class MemoryWarehouse implements Warehouse {
@@ -21,12 +94,12 @@ export class MemoryWarehouse implements Warehouse {
 
   constructor(private readonly tables: Tables = new Map()) {}
 
-  /** The live changes in one table. */
+  /** The live changes in one table, without the columns that it has dropped. */
   rows(database: string, table: string): Change[] {
     return [...(this.databases.get(database)?.tables.get(table)?.values() ?? [])].map(({ change }) => change);
   }
 
-  async load(target: Target, load: Load) {
+  async load(target: Target, load: Load): Promise<Loaded> {
     const found = this.databases.get(target.database);
     load.checkLedger(found?.ledger ?? null);
     const plan = planLoad(duckdb, this.tables, found?.catalog ?? [], load.changes, load.ledger.sequence);
@@ -44,8 +117,18 @@ export class MemoryWarehouse implements Warehouse {
       const upserts = applied.filter((one) => one.table === after.source && one.image !== null);
       for (const [at, change] of upserts.entries()) table.set(idOf(change), { change, row: rows[at] });
     }
-    this.databases.set(target.database, { ledger: { ...load.ledger }, catalog: plan.catalog, tables });
-    return { failed: plan.failed, catalog: plan.catalog };
+    const histories: Database["histories"] = found?.histories ?? new Map();
+    const entries = load.history ?? [];
+    const last = entries.some(({ restates }) => restates) ? lastEntries(histories) : new Map();
+    const history = planHistory(duckdb, this.tables, plan.catalog, entries, last);
+    for (const { after, rows } of history.tables) {
+      histories.set(after.history.of, [...(histories.get(after.history.of) ?? []), ...rows]);
+    }
+    const amended = planAmendments(history.catalog, load.amendments ?? []);
+    for (const amendment of amended) amend({ tables, histories }, amendment);
+    const catalog = amendedCatalog(history.catalog, amended);
+    this.databases.set(target.database, { ledger: { ...load.ledger }, catalog, tables, histories });
+    return { failed: plan.failed, failedEntries: history.failedEntries, catalog };
   }
 
   async ledger(target: Target) {
@@ -60,17 +143,25 @@ export class MemoryWarehouse implements Warehouse {
     const found = this.databases.get(target.database);
     assertOwner(target, found?.ledger.tenantId);
     const copy = new Map([...(found?.tables ?? [])].map(([name, rows]) => [name, [...rows.values()]]));
+    const histories = new Map(found?.histories);
     return use({
       tables: found?.catalog ?? [],
-      async *read({ source, columns }) {
+      async *read({ source, columns, history }) {
         const length = columns.length + 3;
-        yield (copy.get(source) ?? []).map(({ row }) => Array.from({ length }, (_, at) => row[at] ?? null));
+        const rows = history ? histories.get(history.of) : copy.get(source)?.map(({ row }) => row);
+        yield (rows ?? []).map((row) => Array.from({ length }, (_, at) => row[at] ?? null));
       },
     });
   }
 
-  clear(target: Target) {
-    return this.drop(target);
+  async clear(target: Target) {
+    const found = this.databases.get(target.database);
+    assertOwner(target, found?.ledger.tenantId);
+    // A test loses a history table by deleting it from `histories`.
+    const catalog = found?.catalog.filter(({ history }) => history && found.histories.has(history.of)) ?? [];
+    if (catalog.length === 0) return this.drop(target);
+    const ledger = { ...found.ledger, batchId: NO_BATCH };
+    this.databases.set(target.database, { ledger, catalog, tables: new Map(), histories: found.histories });
   }
 
   async drop(target: Target) {

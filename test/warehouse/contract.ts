@@ -12,6 +12,7 @@ import { Digits } from "../../src/values/json.js";
 import type { Warehouse } from "../../src/warehouse/warehouse.js";
 import { scratchFolder } from "../support/folders.js";
 import { MemoryLake } from "../support/memory-lake.js";
+import { historyContract } from "./history-contract.js";
 import { removal, single, TestTenant, targetOf, upsert } from "./tenant.js";
 import { anyValue, arrayOf, decimal, plain, time, VALUES } from "./values.js";
 
@@ -356,6 +357,8 @@ export function warehouseContract(open: () => Promise<Warehouse> | Warehouse, { 
       expect.arrayContaining(["DECIMAL(12,2)", "DATE", "TIMESTAMP_NS", "BIGINT[]", "BLOB", "UUID"]),
     );
   });
+
+  historyContract(() => t, { sql });
 
   if (!sql) return;
 

@@ -3,23 +3,25 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { UsageError } from "../../src/base/errors.js";
 import { DuckDbWarehouse } from "../../src/warehouse/duckdb/warehouse.js";
 import { scratchFolder } from "../support/folders.js";
 import { warehouseContract } from "./contract.js";
-import { single, TABLES, TestTenant, upsert } from "./tenant.js";
+import { KEPT, loadAndRemove, REMOVED } from "./removed-values.js";
+import { entry, single, TABLES, TestTenant, upsert, withhold } from "./tenant.js";
 import { arrayOf, plain, time } from "./values.js";
 
 describe("contract", () => warehouseContract(() => new DuckDbWarehouse(join(scratchFolder(), "it's a=[1]*"), TABLES)));
 
 async function loaded() {
   const folder = scratchFolder();
-  const warehouse = new DuckDbWarehouse(folder, TABLES);
+  const log = { debug: vi.fn(), info: vi.fn(), warn: vi.fn(), error: vi.fn() };
+  const warehouse = new DuckDbWarehouse(folder, TABLES, log);
   onTestFinished(() => warehouse.close());
   const t = new TestTenant(warehouse);
   await t.load([upsert("t", "1", { v: "x" })]);
-  return { folder, warehouse, t, file: join(folder, `${t.target.database}.duckdb`) };
+  return { folder, warehouse, t, log, file: join(folder, `${t.target.database}.duckdb`) };
 }
 
 async function edit(file: string, sql: string) {
@@ -29,6 +31,11 @@ async function edit(file: string, sql: string) {
   connection.closeSync();
   instance.closeSync();
 }
+
+const holds = (folder: string, text: string) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true }).some(
+    (one) => one.isFile() && readFileSync(join(one.parentPath, one.name)).includes(text),
+  );
 
 /** Another process that runs `sql` on the file and keeps it open. */
 async function holder(file: string, sql = "select 1") {
@@ -144,6 +151,75 @@ test("clear keeps what users made", async () => {
   await warehouse.clear(t.target);
   await t.load([upsert("t", "2", {})], (found) => expect(found).toBeNull());
   expect(await t.query("select v from backup")).toEqual([["x"]]);
+});
+
+test.each([
+  "drop table t_history",
+  "alter table t_history drop column v",
+  "alter table t_history alter v type integer using 1",
+  "alter table t_history add column mine integer",
+])("after %s, clear lets that history be filled again, and keeps the others", async (damage) => {
+  const { warehouse, t, file } = await loaded();
+  const history = [entry(1, upsert("t", "1", { v: "x" })), entry(2, upsert("u", "1", {}))];
+  await t.send({ history });
+  await edit(file, damage);
+  await warehouse.clear(t.target);
+  expect((await t.catalog()).map(({ name }) => name)).toEqual(["u_history"]);
+  await t.send({ history });
+  expect([await t.history("t"), await t.orders("u")]).toMatchObject([[{ v: "x" }], [2]]);
+});
+
+test("a history with a damaged block or under a damaged ledger goes in a clear", async () => {
+  const scramble = (file: string) => {
+    const bytes = readFileSync(file);
+    writeFileSync(file, bytes.fill(7, bytes.indexOf("value 1500."), bytes.indexOf("value 1500.") + 8));
+  };
+  for (const damage of [scramble, (file: string) => edit(file, "update _cdc_ledger set catalog = '{'")]) {
+    const { warehouse, t, file } = await loaded();
+    await t.send({ history: Array.from({ length: 3000 }, (_, n) => entry(n, upsert("t", "1", { v: `value ${n}.` }))) });
+    await damage(file);
+    await warehouse.clear(t.target);
+    expect(existsSync(file)).toBe(false);
+  }
+});
+
+test("a column that an index holds in place is emptied and logged, and goes once the index has", async () => {
+  const { folder, warehouse, t, log, file } = await loaded();
+  await t.load([upsert("t", "1", { v: REMOVED })]);
+  await edit(file, "create index mine on t (v)");
+  await t.amend(withhold("t", ["v"]));
+  expect(await t.rows("t")).toEqual([["1", null]]);
+  expect(log.warn.mock.calls).toMatchObject([[{ table: "t", column: "v", dependents: ["index mine"] }, expect.stringMatching(/emptied/)]]);
+  await warehouse.scrub(t.target);
+  expect(holds(folder, REMOVED)).toBe(false);
+  await edit(file, "drop index mine");
+  await t.amend(withhold("t", ["v"]));
+  expect(await t.rows("t")).toEqual([["1"]]);
+});
+
+test("after a scrub, no byte of the folder holds a removed value", async () => {
+  const { folder, warehouse, t } = await loaded();
+  await loadAndRemove(t);
+  expect(holds(folder, REMOVED)).toBe(true);
+  await warehouse.scrub(t.target);
+  expect([holds(folder, REMOVED), holds(folder, KEPT)]).toEqual([false, true]);
+});
+
+test("200,000 entries are restated, and then removed by lists of their keys and orders", async () => {
+  const { t } = await loaded();
+  const orders = Array.from({ length: 200_000 }, (_, n) => n + 1);
+  const count = async () => (await t.query("select count(*) from t_history"))[0][0];
+  for (const first of [0, orders.length]) {
+    await t.send({
+      history: orders.map((n) => entry(first + n, upsert("t", `k${n}`, "{}"), { at: 1, restates: true })),
+    });
+  }
+  expect(await count()).toBe(200_000);
+  await t.amend({ kind: "entries", source: "kds", table: "t", orders: orders.map((n) => 2 * n) });
+  expect(await count()).toBe(100_000);
+  const keys = orders.slice(1).map((n) => `k${n}`);
+  await t.amend({ kind: "rows", source: "kds", account: "acme", table: "t", keys, through: 200_000 });
+  expect(await t.orders("t")).toEqual([1]);
 });
 
 test("what a killed process staged is removed at the next start", async () => {

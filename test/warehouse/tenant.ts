@@ -1,8 +1,10 @@
 import type { Tables } from "../../src/config/tables.js";
 import { compareWarehouse } from "../../src/delivery/compare.js";
 import type { Change } from "../../src/model/change.js";
+import type { Amendment, HistoryEntry } from "../../src/model/history.js";
 import { MappedTenant } from "../../src/model/mapped-tenant.js";
 import type { FieldSchema } from "../../src/values/shape.js";
+import { BOOKKEEPING } from "../../src/warehouse/catalog.js";
 import type { Load, Target, Warehouse } from "../../src/warehouse/warehouse.js";
 
 export const TABLES: Tables = new Map([["declared", { key: ["id"], columns: new Map([["total", "decimal(12,2)"]]) }]]);
@@ -19,6 +21,26 @@ export function upsert(table: string, key: string, row: object | string, shape: 
 }
 
 export const removal = (table: string, key: string): Change => ({ ...upsert(table, key, ""), image: null });
+
+/** An upsert through the store `north`, committed `order` seconds into 1970. */
+export const entry = (order: number, change: Change, rest: Partial<HistoryEntry> = {}): HistoryEntry => ({
+  ...change,
+  image: change.image ?? "{}",
+  op: "upsert",
+  order,
+  at: order * 1000,
+  through: ["north"],
+  restates: false,
+  ...rest,
+});
+
+export const withhold = (table: string, columns: string[], purgesThrough?: number): Amendment => ({
+  kind: "columns",
+  table,
+  isWithheld: (column) => columns.includes(column),
+  changed: [],
+  purgesThrough,
+});
 
 /** A row whose one column is `v`. */
 export const single = (table: string, key: string, schema: FieldSchema | null, json: string) =>
@@ -46,7 +68,8 @@ export class TestTenant {
 
   constructor(readonly warehouse: Warehouse) {}
 
-  async load(changes: Change[], checkLedger: Load["checkLedger"] = () => {}) {
+  /** Loads anything, and does not remember it. */
+  send(load: Partial<Load>) {
     const sequence = ++this.sequence;
     const ledger = {
       stateId: "state",
@@ -55,7 +78,15 @@ export class TestTenant {
       sequence,
       batchId: `b${sequence}`,
     };
-    const { failed } = await this.warehouse.load(this.target, { changes, checkLedger, ledger });
+    return this.warehouse.load(this.target, { changes: [], checkLedger: () => {}, ledger, ...load });
+  }
+
+  amend(...amendments: Amendment[]) {
+    return this.send({ amendments });
+  }
+
+  async load(changes: Change[], checkLedger: Load["checkLedger"] = () => {}) {
+    const { failed } = await this.send({ changes, checkLedger });
     for (const change of changes) {
       const id = JSON.stringify([change.source, change.account, change.table, change.key]);
       if (change.image === null) this.live.delete(id);
@@ -72,10 +103,27 @@ export class TestTenant {
   /** A table's rows in key order: the key, then each column's text. */
   rows(name: string) {
     return this.warehouse.snapshot(this.target, async (snapshot) => {
-      const table = snapshot.tables.find(({ source }) => source === name);
+      const table = snapshot.tables.find(({ source, history }) => source === name && !history);
       const rows = table ? (await collect(snapshot.read(table))).flat() : [];
       return rows.map((row) => row.slice(2)).sort((a, b) => (String(a[0]) < String(b[0]) ? -1 : 1));
     });
+  }
+
+  /** A table's history in order, with each value under its column's name in the warehouse. */
+  history(of: string): Promise<Record<string, string | null>[]> {
+    return this.warehouse.snapshot(this.target, async (snapshot) => {
+      const table = snapshot.tables.find(({ history }) => history?.of === of);
+      if (!table) return [];
+      const names = [...BOOKKEEPING, ...table.columns.map(({ name }) => name)];
+      return (await collect(snapshot.read(table)))
+        .flat()
+        .map((row) => Object.fromEntries(names.map((name, at) => [name, row[at]])))
+        .sort((a, b) => Number(a._cdc_order) - Number(b._cdc_order));
+    });
+  }
+
+  async orders(of: string) {
+    return (await this.history(of)).map(({ _cdc_order }) => Number(_cdc_order));
   }
 
   catalog() {

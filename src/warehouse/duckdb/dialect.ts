@@ -35,6 +35,11 @@ export const duckdb: Dialect = {
   spell: (name: string): string => name,
   fold: (name: string): string => name.replace(/[A-Z]/g, (letter) => letter.toLowerCase()),
   literal: (text: string): string => `'${text.replaceAll("'", "''")}'`,
+  // One text parses far faster than a long list of literals.
+  isAmong(column: string, values: readonly (string | number)[]): string {
+    const type = typeof values[0] === "number" ? "bigint" : "varchar";
+    return `${column} in (select unnest(from_json(${duckdb.literal(JSON.stringify(values))}, '["${type}"]')))`;
+  },
   sqlType,
   render,
   retype(table: string, column: string, from: string, to: string, filled: boolean): string[] {

@@ -1,9 +1,9 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { type ColumnType, isTemporal, TEXT } from "../../values/column-type.js";
-import { type CatalogTable, Names } from "../catalog.js";
+import { type CatalogTable, HISTORY_COLUMNS, Names } from "../catalog.js";
 import type { TextRow } from "../ledger.js";
-import { createTable } from "../merge.js";
+import { createTable } from "../statements.js";
 import { duckdb } from "./dialect.js";
 import { memoryLimit, openInstance, roomFor, withConnection } from "./engine.js";
 import { Attachment } from "./transaction.js";
@@ -27,9 +27,9 @@ export async function writeParquet(
   file: string,
 ): Promise<number> {
   const names = new Names(duckdb, []);
-  const columns = from.columns.map((column) => ({
+  const columns = from.columns.map((column, at) => ({
     ...column,
-    name: names.take(column.name),
+    name: from.history && at < HISTORY_COLUMNS.length ? column.name : names.take(column.name),
     sqlType: duckdb.sqlType(parquetType(column.type)),
   }));
   const table = { ...from, name: "exported", columns };

@@ -3,9 +3,12 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import type { CatalogTable } from "../catalog.js";
 import { csvChunks } from "../csv.js";
 import { type Dialect, quoteName } from "../dialect.js";
-import { columnList, groupKeys, type Transaction } from "../merge.js";
-import type { Row, TablePlan } from "../plan.js";
+import type { TextRow } from "../ledger.js";
+import type { TablePlan } from "../plan.js";
 import { scratchPath } from "../scratch.js";
+import { columnList, groupKeys } from "../statements.js";
+import type { Row } from "../table-builder.js";
+import type { Transaction } from "../transaction.js";
 import { copyFrom, duckdb, fieldWriter } from "./dialect.js";
 import { run } from "./engine.js";
 
@@ -26,6 +29,25 @@ export class Attachment implements Transaction {
 
   async run(statements: readonly string[]): Promise<void> {
     if (statements.length > 0) await run(this.connection, statements.join(";\n"));
+  }
+
+  rows(sql: string): Promise<TextRow[]> {
+    return run(this.connection, sql);
+  }
+
+  columnsOf(table: string): Promise<TextRow[]> {
+    return this.rows(`select column_name, data_type from duckdb_columns() where ${this.#isTable(table)}`);
+  }
+
+  /** A view holds nothing back in DuckDB. An index goes with its table, but can keep any column from being dropped. */
+  async dependents(table: string, column?: string): Promise<string[]> {
+    if (column === undefined) return [];
+    const indexes = await this.rows(`select index_name from duckdb_indexes() where ${this.#isTable(table)}`);
+    return indexes.map(([name]) => `index ${name}`);
+  }
+
+  #isTable(table: string): string {
+    return `database_name = '${this.alias}' and schema_name = 'main' and table_name = ${duckdb.literal(table)}`;
   }
 
   async write({ after, replaced, rows }: TablePlan): Promise<void> {

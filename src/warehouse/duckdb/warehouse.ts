@@ -3,13 +3,16 @@ import { copyFile, link, open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { FatalError, messageOf, UsageError } from "../../base/errors.js";
+import type { Log } from "../../base/log.js";
 import type { Tables } from "../../config/tables.js";
 import { ID } from "../../model/mapped-tenant.js";
 import { type CatalogTable, pageRows } from "../catalog.js";
+import { clearTables, wholeHistories } from "../clear.js";
 import * as ledgers from "../ledger.js";
-import { merge, renderedColumns } from "../merge.js";
+import { merge } from "../merge.js";
 import { nothingLoaded } from "../query.js";
 import { releaseScratch, scratchPath, sweepScratch } from "../scratch.js";
+import { renderedColumns } from "../statements.js";
 import type { Ledger, Load, Loaded, QueryResult, Snapshot, Target, Warehouse } from "../warehouse.js";
 import { duckdb } from "./dialect.js";
 import { run, withConnection } from "./engine.js";
@@ -40,6 +43,7 @@ export class DuckDbWarehouse implements Warehouse {
   constructor(
     private readonly folder: string,
     private readonly tables: Tables,
+    private readonly log?: Log,
   ) {
     sweepScratch(folder);
     this.#shared = new SharedInstance(folder);
@@ -55,7 +59,7 @@ export class DuckDbWarehouse implements Warehouse {
         const ledger = attached.qualify(LEDGER);
         const rows = await ledgerRows(target, attached.connection, ledger);
         await attached.run(rows.length > 0 ? ["begin"] : ["begin", ledgers.createLedger(duckdb, ledger)]);
-        return merge(attached, ledgers.parseLedger(target, rows), this.tables, load);
+        return merge(attached, ledgers.parseLedger(target, rows), this.tables, load, this.log);
       });
     });
   }
@@ -119,7 +123,7 @@ export class DuckDbWarehouse implements Warehouse {
     }
   }
 
-  /** A removed row is only marked as such, and anyone who has the file could still read its bytes. */
+  /** A removed row is only marked as such, and anyone who has the file could still read its bytes. So all of it is rewritten. */
   async scrub(target: Target): Promise<void> {
     const [file, draft] = [this.#file(target), scratchPath(this.folder)];
     sweepScratch(this.folder);
@@ -134,7 +138,7 @@ export class DuckDbWarehouse implements Warehouse {
     );
   }
 
-  /** Removing the file mends any damage, so it stays only if it holds tables or views that its users made. */
+  /** Removing the file mends any damage, so it stays only if it holds a history, or what its users made. */
   clear(target: Target): Promise<void> {
     return this.#remove(target, async (attached, rows) => {
       const sql = `select table_schema, table_name, bool_or(column_name = '_cdc_key'), any_value(table_type)
@@ -144,20 +148,22 @@ export class DuckDbWarehouse implements Warehouse {
       const keyed = found.filter(
         ([schema, , hasKey, kind]) => schema === "main" && hasKey === "true" && kind !== "VIEW",
       );
-      const loaded = [
-        LEDGER,
-        ...ledgers.loadedTables(
-          target,
-          rows,
-          keyed.map(([, name]) => name ?? ""),
-        ),
-      ];
-      if (found.every(([schema, name]) => schema === "main" && loaded.includes(name ?? ""))) return "remove";
-      await attached.run([
-        "begin",
-        ...loaded.map((name) => `drop table if exists ${attached.qualify(name)}`),
-        "commit",
-      ]);
+      const loaded = ledgers.loadedTables(
+        target,
+        rows,
+        keyed.map(([, name]) => name ?? ""),
+      );
+      const { ledger, catalog } = ledgers.readableContents(target, rows);
+      const readable: CatalogTable[] = [];
+      for (const table of catalog) if (table.history && (await canRead(attached, table))) readable.push(table);
+      await attached.run(["begin"]);
+      const kept = await wholeHistories(attached, readable);
+      const isAllOurs = found.every(([schema, name]) => schema === "main" && [LEDGER, ...loaded].includes(name ?? ""));
+      if (kept.length === 0 && isAllOurs) {
+        await attached.run(["rollback"]);
+        return "remove";
+      }
+      await clearTables(attached, loaded, { ledger, catalog: kept });
       return "keep";
     });
   }
@@ -242,6 +248,18 @@ async function ledgerRows(target: Target, connection: DuckDBConnection, table: s
   } catch (error) {
     if (messageOf(error).startsWith("Catalog Error")) return [];
     throw messageOf(error).startsWith("Binder Error") ? new DamagedError(target, `${LEDGER} has lost a column`) : error;
+  }
+}
+
+/** DuckDB checks a block only when it reads it, so this reads every value. */
+async function canRead(attached: Attachment, table: CatalogTable): Promise<boolean> {
+  await attached.reserve(table);
+  try {
+    await attached.rows(`select max(hash(columns(*))) from ${attached.qualify(table.name)}`);
+    return true;
+  } catch (error) {
+    if (messageOf(error).startsWith("Catalog Error") || DAMAGE.test(messageOf(error))) return false;
+    throw error;
   }
 }
 

@@ -1,5 +1,5 @@
 import { type Cell, type ColumnType, isTemporal, type Misfit, REACH } from "../../values/column-type.js";
-import { shortHash } from "../catalog.js";
+import { type CatalogTable, shortHash } from "../catalog.js";
 import { arrayItems, type FieldWriter, quoted } from "../csv.js";
 import { type Dialect, fixedNumberType, renderFor } from "../dialect.js";
 
@@ -56,15 +56,17 @@ export const postgres: Dialect = {
   spell: (name: string): string => name,
   fold: (name: string): string => name,
   literal: (text: string): string => `'${text.replaceAll("'", "''")}'`,
+  isAmong: (column: string, values: readonly (string | number)[]): string =>
+    `${column} in (${values.map((value) => (typeof value === "number" ? value : postgres.literal(value))).join(", ")})`,
   sqlType,
   render,
   retype(table: string, column: string, from: string, to: string, filled: boolean): string[] {
     const value = !filled ? "null" : to.endsWith("[]") ? `${column}::text[]` : renderFor(render, column, from, to);
     return [`alter table ${table} alter column ${column} type ${to} using cast(${value} as ${to})`];
   },
-  // A hash index takes a key of any length.
-  afterCreate: (table: string, name: string): string[] => [
-    `create index _cdc_key_${shortHash(name, 16)} on ${table} using hash (_cdc_key)`,
+  // Both kinds take a key of any length. A hash index slows down as one key repeats, which it does in a history.
+  afterCreate: (qualified: string, { name, history }: CatalogTable): string[] => [
+    `create index _cdc_key_${shortHash(name, 16)} on ${qualified} using ${history ? "spgist" : "hash"} (_cdc_key)`,
   ],
   checkCell: checkNul,
   checkRow,

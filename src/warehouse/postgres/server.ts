@@ -1,20 +1,25 @@
 import { csvChunks } from "../csv.js";
 import { LEDGER } from "../ledger.js";
-import { columnList, groupKeys } from "../merge.js";
 import type { TablePlan } from "../plan.js";
-import { type Connection, MAX_TIMEOUT_MS } from "../server/connection.js";
-import type { Server } from "../server/server.js";
+import { type Connection, LOCK_TIMEOUT_MS, MAX_TIMEOUT_MS } from "../server/connection.js";
+import type { Server, TransactionKind } from "../server/server.js";
 import { qualify, type TenantSpace } from "../server/space.js";
+import { columnList, groupKeys } from "../statements.js";
 import { fieldWriter, postgres } from "./dialect.js";
+import { rewriteSamples, rewriteTable } from "./scrub.js";
 
-/** A statement that waits for a lock makes others queue behind it, so it gives up early. */
-const LOCK_TIMEOUT_MS = 10_000;
+const MODES: Readonly<Record<TransactionKind, string>> = {
+  write: "read committed",
+  read: "repeatable read read only",
+  // This takes its snapshot once it has its locks. To an earlier one, a table that was just rewritten looks empty.
+  query: "read committed read only",
+};
 
 export const postgresServer: Server = {
   dialect: postgres,
   ownDatabases: ["postgres", "template0", "template1"],
   startSession: (): string[] => [],
-  begin(kind: "write" | "read", timeoutMs: number): string[] {
+  begin(kind: TransactionKind, timeoutMs: number): string[] {
     const timeout = Math.min(timeoutMs, MAX_TIMEOUT_MS);
     const settings = [
       "timezone = 'UTC'",
@@ -28,8 +33,7 @@ export const postgresServer: Server = {
       // Takes the ledger's lock away from a loader that froze.
       ...(kind === "write" ? [`idle_in_transaction_session_timeout = ${timeout}`] : []),
     ];
-    const mode = kind === "write" ? "read committed" : "repeatable read read only";
-    return [`begin isolation level ${mode}`, ...settings.map((setting) => `set local ${setting}`)];
+    return [`begin isolation level ${MODES[kind]}`, ...settings.map((setting) => `set local ${setting}`)];
   },
   createDatabase: (database: string): string => `create database ${database} template template0 encoding 'UTF8'`,
   endSessions: (): string[] => [],
@@ -49,6 +53,16 @@ export const postgresServer: Server = {
     where n.nspname = $1 and object.type <> 'publication relation'
       and coalesce(object.schema, quote_ident(address.object_names[1])) <> quote_ident(n.nspname)
     order by 1`,
+  // What also has an automatic dependency, such as a check constraint, is dropped along with the column.
+  tableDependents: `select distinct coalesce(view.ev_class::regclass::text, pg_describe_object(d.classid, d.objid, d.objsubid)), a.attname
+    from pg_class c join pg_namespace n on n.oid = c.relnamespace
+    join pg_depend d on d.refclassid = c.tableoid and d.refobjid = c.oid and d.deptype = 'n'
+    left join pg_rewrite view on d.classid = view.tableoid and d.objid = view.oid
+    left join pg_attribute a on a.attrelid = c.oid and a.attnum = d.refobjsubid
+    where n.nspname = $1 and c.relname = $2 and not exists (
+      select from pg_depend own where own.deptype = 'a'
+        and (own.classid, own.objid, own.refobjid, own.refobjsubid) = (d.classid, d.objid, d.refobjid, d.refobjsubid))
+    order by 1`,
   seal: (connection: Connection, database: string): Promise<void> =>
     connection.run([`revoke all on database ${database} from public`]),
   lockLedger: (table: string): string => `lock table ${table} in exclusive mode`,
@@ -60,13 +74,9 @@ export const postgresServer: Server = {
        and mode = 'ExclusiveLock' and granted and wait_event_type = 'Client'
        and state_change < now() - interval '${timeoutMs} milliseconds'`,
     ]),
-  // An empty table would keep its old samples, so it has a blank row meanwhile.
-  resample: (table: string): string[] => [
-    `insert into ${table} (_cdc_key) select '' where not exists (select from ${table})`,
-    `analyze ${table}`,
-    `delete from ${table} where _cdc_key = ''`,
-  ],
-  // To an older snapshot, a table whose column was retyped looks empty.
+  scrub: rewriteTable,
+  scrubSamples: rewriteSamples,
+  // To an older snapshot, a table that was retyped or scrubbed looks empty.
   lockForReading: (tables: readonly string[]): string[] => [`lock table ${tables.join(", ")} in access share mode`],
   lockReader: (role: string): string[] => [`select pg_advisory_lock(hashtext(${postgres.literal(role)}))`],
   noPassword: "password null",

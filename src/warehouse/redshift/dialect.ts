@@ -69,6 +69,15 @@ export const redshift: Dialect = {
   spell: (name: string): string => name.toLowerCase(),
   fold: (name: string): string => name.toLowerCase(),
   literal: (text: string): string => `'${text.replace(/['\\]/g, "$&$&")}'`,
+  isAmong(column: string, values: readonly (string | number)[]): string {
+    if (typeof values[0] === "number") return `${column} in (${values.join(", ")})`;
+    // Redshift ignores trailing spaces when it compares, unless something follows them.
+    const texts = values
+      .map(String)
+      .filter(fitsKey)
+      .map((text) => redshift.literal(`${text}.`));
+    return texts.length === 0 ? "false" : `${column} || '.' in (${texts.join(", ")})`;
+  },
   sqlType,
   render,
   // ALTER COLUMN TYPE only resizes text, and not inside a transaction.

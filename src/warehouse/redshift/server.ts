@@ -8,10 +8,12 @@ import type { Lake } from "../../lake/lake.js";
 import { areaPrefix, type LakePath, loadPath } from "../../lake/paths.js";
 import type { MappedTenant } from "../../model/mapped-tenant.js";
 import { BOOKKEEPING } from "../catalog.js";
-import { columnList } from "../merge.js";
-import type { Row, TablePlan } from "../plan.js";
+import type { TablePlan } from "../plan.js";
 import { type Connection, MAX_TIMEOUT_MS } from "../server/connection.js";
-import type { Server } from "../server/server.js";
+import type { Server, TransactionKind } from "../server/server.js";
+import { qualify, type TenantSpace } from "../server/space.js";
+import { columnList } from "../statements.js";
+import type { Row } from "../table-builder.js";
 import type { Target } from "../warehouse.js";
 import { fitsKey, parse, redshift, VARCHAR } from "./dialect.js";
 import { moveKeysOff } from "./keys.js";
@@ -30,7 +32,7 @@ export function redshiftServer(config: RedshiftConfig, lake: Lake, log: Log): Se
     ownDatabases: ["dev", "template0", "template1", "padb_harvest", "awsdatacatalog"],
     // A timeout does not hold for the statements that are sent along with it.
     startSession: (timeoutMs: number): string[] => [`set statement_timeout to ${Math.min(timeoutMs, MAX_TIMEOUT_MS)}`],
-    begin: (kind: "write" | "read"): string[] => [
+    begin: (kind: TransactionKind): string[] => [
       kind === "write" ? "begin" : "begin read only",
       "set timezone to 'UTC'",
       "set datestyle to 'ISO'",
@@ -44,11 +46,22 @@ export function redshiftServer(config: RedshiftConfig, lake: Lake, log: Log): Se
       join pg_rewrite r on r.oid = d.objid
       join pg_class v on v.oid = r.ev_class join pg_namespace vn on vn.oid = v.relnamespace
       where tn.nspname = $1 and vn.oid <> tn.oid order by 1`,
+    tableDependents: `select distinct vn.nspname || '.' || v.relname, a.attname from pg_depend d
+      join pg_class t on t.oid = d.refobjid join pg_namespace tn on tn.oid = t.relnamespace
+      join pg_rewrite r on r.oid = d.objid
+      join pg_class v on v.oid = r.ev_class join pg_namespace vn on vn.oid = v.relnamespace
+      left join pg_attribute a on a.attrelid = t.oid and a.attnum = d.refobjsubid
+      where tn.nspname = $1 and t.relname = $2 order by 1`,
     lockLedger: (table: string): string => `lock table ${table}`,
     endFrozenLoad,
     beforeRetype: moveKeysOff,
-    // By default, a table of which less than a tenth has changed is skipped.
-    resample: (table: string): string[] => ["set analyze_threshold_percent to 0", `analyze ${table}`],
+    async scrub(connection: Connection, space: TenantSpace, name: string, begin: readonly string[]): Promise<void> {
+      const table = qualify(space, name);
+      // VACUUM cannot run in a transaction, and by default it leaves up to one deleted row in twenty.
+      await connection.run([`vacuum delete only ${table} to 100 percent`]);
+      // By default, a table of which less than a tenth has changed is skipped.
+      await connection.run([...begin, "set analyze_threshold_percent to 0", `analyze ${table}`, "commit"]);
+    },
     // Any user can connect, and at first create tables. A login with no say over the schema needs that right itself.
     async seal(connection: Connection): Promise<void> {
       if ((await connection.rows(CONTROLS_PUBLIC))[0]?.[0] !== "t") return;
@@ -72,7 +85,7 @@ export function redshiftServer(config: RedshiftConfig, lake: Lake, log: Log): Se
       const matches = BOOKKEEPING.map((name, at) => `${table}.${name} || '.' = ${STAGE}.c${at} || '.'`);
       const values = types.map((type, at) => parse(`c${at}`, type));
       await connection.run([
-        ...(plan.before ? [`delete from ${table} using ${STAGE} where ${matches.join(" and ")}`] : []),
+        ...(plan.replaced.length > 0 ? [`delete from ${table} using ${STAGE} where ${matches.join(" and ")}`] : []),
         `insert into ${table} (${columnList(plan.after)}) select ${values.join(", ")} from ${STAGE} where op = 'u'`,
         `drop table ${STAGE}`,
       ]);

@@ -8,6 +8,8 @@ import type { TextRow } from "../ledger.js";
 
 /** The most that a server's timeout settings take. */
 export const MAX_TIMEOUT_MS: number = 2 ** 31 - 1;
+/** A statement that waits for a lock makes others queue behind it, so it gives up early. */
+export const LOCK_TIMEOUT_MS: number = 10_000;
 const REDSHIFT_PORT = "5439";
 const CONNECT_TIMEOUT_MS = 10_000;
 /** The server's own timeout goes first, as it leaves a better message. */

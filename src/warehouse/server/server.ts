@@ -4,6 +4,9 @@ import type { Target } from "../warehouse.js";
 import type { Connection } from "./connection.js";
 import type { TenantSpace } from "./space.js";
 
+/** A `read` sees one moment throughout. A `query` has only one statement to answer. */
+export type TransactionKind = "write" | "read" | "query";
+
 /** How PostgreSQL and Redshift differ, beyond their dialects. Names come quoted, except where a space is given. */
 export interface Server {
   readonly dialect: Dialect;
@@ -12,23 +15,27 @@ export interface Server {
   /** What a new connection sends before anything else. */
   startSession(timeoutMs: number): string[];
   /** Opens a transaction in which values print as cells do, and nothing waits forever. */
-  begin(kind: "write" | "read", timeoutMs: number): string[];
+  begin(kind: TransactionKind, timeoutMs: number): string[];
   createDatabase(database: string): string;
   /** Ends the sessions in a database, unless dropping it does that. */
   endSessions(space: TenantSpace): string[];
   dropDatabase(database: string): string;
   /** Selects the names of the objects outside the schema `$1` that a cascading drop of it would take. */
   readonly outsideDependents: string;
+  /** Selects each object that keeps the table `$2` of the schema `$1` from being dropped, and a column that it uses. */
+  readonly tableDependents: string;
   /** Closes the connection's database to other roles, as far as the server can. */
   seal(connection: Connection, database: string): Promise<void>;
   /** Shuts out other loads, until the transaction ends. */
   lockLedger(table: string): string;
   /** Ends the load that holds that lock, if its process seems to have frozen. */
   endFrozenLoad(connection: Connection, space: TenantSpace, timeoutMs: number): Promise<void>;
-  /** Clears the way for retyping columns. It may end the load's transaction, and then throws `StartAgain`. */
+  /** Clears the way for retyping or dropping columns. It may end the load's transaction, and then throws `StartAgain`. */
   beforeRetype?(connection: Connection, space: TenantSpace, table: string, columns: readonly string[]): Promise<void>;
-  /** Replaces the samples of a table's values that the planner keeps, and that its readers can select. */
-  resample(table: string): string[];
+  /** Takes removed values out of a table's storage, and out of the planner's samples. `begin` opens a transaction. */
+  scrub(connection: Connection, space: TenantSpace, table: string, begin: readonly string[]): Promise<void>;
+  /** Takes the replaced samples out of the server's own storage. False if some may remain. */
+  scrubSamples?(connection: Connection, timeoutMs: number): Promise<boolean>;
   /** Keeps tables from being rewritten under a snapshot. */
   lockForReading(tables: readonly string[]): string[];
   /** Makes other queries wait to log in as a role, until the connection closes. */

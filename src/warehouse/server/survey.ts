@@ -1,5 +1,13 @@
 import { codeOf, FatalError } from "../../base/errors.js";
-import { assertOwner, DamagedError, LEDGER, loadedTables, selectLedger, type TextRow } from "../ledger.js";
+import {
+  assertOwner,
+  DamagedError,
+  LEDGER,
+  loadedTables,
+  readableContents,
+  selectLedger,
+  type TextRow,
+} from "../ledger.js";
 import type { Target } from "../warehouse.js";
 import type { Connection } from "./connection.js";
 import { ABSENT, unless } from "./faults.js";
@@ -9,6 +17,8 @@ import { qualify, STATE_SCHEMAS, type TenantSpace } from "./space.js";
 export interface Survey {
   /** It has a ledger, even an empty or damaged one, which marks it as ours. */
   readonly marked: boolean;
+  /** Its ledger has rows, and they can be read. */
+  readonly isReadable: boolean;
   /** The tables that loads made, without the ledger. */
   readonly loaded: readonly string[];
   /** Every other table, view, sequence and function, as `schema.name`. */
@@ -17,7 +27,7 @@ export interface Survey {
   readonly guest: string | undefined;
 }
 
-export const VACANT: Survey = { marked: false, loaded: [], foreign: [], guest: undefined };
+export const VACANT: Survey = { marked: false, isReadable: false, loaded: [], foreign: [], guest: undefined };
 
 /** Leaves out the server's own objects and its extensions', which an empty database has too. */
 const USERS = `n.nspname !~ '^(pg_|information_schema$)' and o.oid not in (select objid from pg_depend where deptype = 'e')`;
@@ -45,7 +55,7 @@ export async function survey(connection: Connection, target: Target, space: Tena
   const foreign = [...others, ...(await list(FUNCTIONS))].map(([schema, name]) => `${schema}.${name}`).sort();
   const guest =
     others.find(([schema, name]) => STATE_SCHEMAS.includes(schema ?? "") || name === LEDGER)?.[0] ?? undefined;
-  return { marked, loaded, foreign, guest };
+  return { marked, isReadable: readableContents(target, rows ?? []).ledger !== null, loaded, foreign, guest };
 }
 
 /** An erasure drops the whole space, so a first load takes only an empty one. */

@@ -1,11 +1,14 @@
 import { FatalError, messageOf, UsageError } from "../../base/errors.js";
+import type { Log } from "../../base/log.js";
 import type { Tables } from "../../config/tables.js";
 import type { ServerConfig } from "../../config/warehouses.js";
-import { type CatalogTable, pageRows } from "../catalog.js";
+import { type CatalogTable, pageRows, sourceTableOf } from "../catalog.js";
+import { clearTables, wholeHistories } from "../clear.js";
 import { quoteName } from "../dialect.js";
-import { createLedger, LEDGER, ownContents, parseLedger, type TextRow } from "../ledger.js";
-import { merge, renderedColumns, type Transaction } from "../merge.js";
+import { createLedger, EMPTY, LEDGER, ownContents, parseLedger, type TextRow } from "../ledger.js";
+import { merge } from "../merge.js";
 import { nothingLoaded } from "../query.js";
+import { renderedColumns } from "../statements.js";
 import type { Ledger, Load, Loaded, QueryResult, Snapshot, Target, Warehouse } from "../warehouse.js";
 import { Connection, homeDatabase, type Login, urlFor } from "./connection.js";
 import { dropSpace } from "./drop.js";
@@ -23,9 +26,10 @@ import {
 } from "./faults.js";
 import { Pool } from "./pool.js";
 import { openReader, select } from "./reader.js";
-import type { Server } from "./server.js";
+import type { Server, TransactionKind } from "./server.js";
 import { qualify, spaceOf, type TenantSpace } from "./space.js";
 import { assertFree, hasDatabase, hasLedger, hasSchema, ledgerRows, type Survey, survey, VACANT } from "./survey.js";
+import { transactionOn } from "./transaction.js";
 
 const DEFAULT_CONNECTIONS = 8;
 const DEFAULT_TIMEOUT_MS = 120_000;
@@ -41,6 +45,7 @@ export class ServerWarehouse implements Warehouse {
     private readonly server: Server,
     private readonly config: ServerConfig,
     private readonly tables: Tables,
+    private readonly log: Log,
     pool?: Pool,
   ) {
     if (!URL.canParse(config.url)) {
@@ -57,14 +62,8 @@ export class ServerWarehouse implements Warehouse {
     const attempt = (): Promise<Loaded | undefined> =>
       this.#in(space.database, async (connection) => {
         if (!(await this.#lockLedger(connection, space))) return undefined;
-        const transaction: Transaction = {
-          dialect: this.server.dialect,
-          qualify: (table) => qualify(space, table),
-          run: (statements) => connection.run(statements),
-          beforeRetype: (table, columns) => this.server.beforeRetype?.(connection, space, table, columns),
-          write: (plan) => this.server.write(connection, qualify(space, plan.after.name), plan, target),
-        };
-        return merge(transaction, parseLedger(target, await ledgerRows(connection, target, space)), this.tables, load);
+        const found = parseLedger(target, await ledgerRows(connection, target, space));
+        return merge(transactionOn(this.server, connection, space, target), found, this.tables, load, this.log);
       }).catch(unless([NO_DATABASE]));
 
     const loaded = await retrying(attempt);
@@ -132,7 +131,7 @@ export class ServerWarehouse implements Warehouse {
       try {
         // The reader takes over its turn in the pool.
         await admin.close();
-        await reader.run([...this.#begin("read"), `set search_path to '${space.schema}'`]);
+        await reader.run([...this.#begin("query"), `set search_path to '${space.schema}'`]);
         return await select(reader, sql).then(use);
       } finally {
         await reader.close();
@@ -170,28 +169,52 @@ export class ServerWarehouse implements Warehouse {
     await connection.run(["close _cdc_rows"]);
   }
 
-  async scrub(target: Target): Promise<void> {
+  async scrub(target: Target, tables?: readonly string[]): Promise<void> {
+    const { server } = this;
     const space = this.#space(target);
-    for (const { name } of ownContents(target, await this.#ledgerRows(target)).catalog) {
-      const statements = [...this.#begin("write"), ...this.server.resample(qualify(space, name)), "commit"];
-      await retrying(() => this.#in(space.database, (connection) => connection.run(statements)));
+    const within = <T>(use: (connection: Connection) => Promise<T>): Promise<T> =>
+      retrying(() => this.#in(space.database, use));
+    for (const table of ownContents(target, await this.#ledgerRows(target)).catalog) {
+      if (tables && !tables.includes(sourceTableOf(table))) continue;
+      await within((connection) => server.scrub(connection, space, table.name, this.#begin("write"))).catch(
+        (error: unknown) => {
+          // A table that has been dropped holds nothing.
+          if (hasCode(error, ABSENT)) return;
+          if (!hasCode(error, TIMED_OUT)) throw error;
+          const next = "End the transactions that use it, or raise the warehouse's timeout if the table is large";
+          throw new Error(
+            `table ${table.name} cannot be rewritten without its removed values (${messageOf(error)}). ${next}`,
+          );
+        },
+      );
     }
+    // With a schema each, the samples of all tenants share one table, and rewriting it would hold up every one of them.
+    const { scrubSamples } = server;
+    if (!scrubSamples || space.isolation === "schema" || !(await this.#survey(target, space)).marked) return;
+    if (await within((connection) => scrubSamples(connection, this.#timeoutMs))) return;
+    this.log.warn(
+      { tenant: target.tenant.tenantId, database: space.database },
+      "an old transaction or a replication slot keeps samples of removed values on disk. Later, run VACUUM FULL pg_statistic",
+    );
   }
 
   async clear(target: Target): Promise<void> {
     const space = this.#space(target);
-    const { marked, loaded } = await this.#survey(target, space);
+    const { marked, isReadable, loaded } = await this.#survey(target, space);
     if (!marked && loaded.length === 0) return;
-    const ledger = qualify(space, LEDGER);
-    // The ledger goes first, as in a load. An empty one stays, to mark the database as ours.
-    const drops = [LEDGER, ...loaded].map((name) => `drop table if exists ${qualify(space, name)}`);
-    const statements = [...this.#begin("write"), ...drops, createLedger(this.server.dialect, ledger), "commit"];
-    await retrying(() => this.#in(space.database, (connection) => connection.run(statements))).catch(
-      (error: unknown) => {
-        if (!hasCode(error, [HAS_DEPENDENTS])) throw error;
-        throw new FatalError(`${messageOf(error)}. Drop the views on it, and create them again after the rebuild`);
-      },
-    );
+    const attempt = async (connection: Connection): Promise<void> => {
+      // The ledger is read again under its lock, as a load may have added to a history since the survey.
+      const isLocked = isReadable && (await this.#lockLedger(connection, space));
+      if (!isLocked) await connection.run(this.#begin("write"));
+      const { ledger, catalog } = isLocked ? ownContents(target, await ledgerRows(connection, target, space)) : EMPTY;
+      const transaction = transactionOn(this.server, connection, space, target);
+      const kept = await wholeHistories(transaction, catalog);
+      await clearTables(transaction, ledger ? catalog.map(({ name }) => name) : loaded, { ledger, catalog: kept });
+    };
+    await retrying(() => this.#in(space.database, attempt)).catch((error: unknown) => {
+      if (!hasCode(error, [HAS_DEPENDENTS])) throw error;
+      throw new FatalError(`${messageOf(error)}. Drop the views on it, and create them again after the rebuild`);
+    });
   }
 
   async drop(target: Target): Promise<void> {
@@ -215,7 +238,7 @@ export class ServerWarehouse implements Warehouse {
     // A database that shuts this login out is not one that it loaded.
     const find = (connection: Connection): Promise<boolean> => hasLedger(connection, space);
     const marked = await this.#in(space.database, find).catch(unless([NO_DATABASE, DENIED]));
-    return marked ? new ServerWarehouse(this.server, config, this.tables, this.#pool) : undefined;
+    return marked ? new ServerWarehouse(this.server, config, this.tables, this.log, this.#pool) : undefined;
   }
 
   async close(): Promise<void> {
@@ -244,7 +267,7 @@ export class ServerWarehouse implements Warehouse {
     return Connection.open(url, this.#timeoutMs, this.server.startSession(this.#timeoutMs));
   }
 
-  #begin(kind: "write" | "read"): string[] {
+  #begin(kind: TransactionKind): string[] {
     return this.server.begin(kind, this.#timeoutMs);
   }
 

@@ -1,0 +1,23 @@
+import type { CatalogTable } from "./catalog.js";
+import type { Dialect } from "./dialect.js";
+import type { TextRow } from "./ledger.js";
+import type { TablePlan } from "./plan.js";
+
+/** An open transaction on one tenant's database, with the ledger locked. The names that it is given are not quoted. */
+export interface Transaction {
+  readonly dialect: Dialect;
+  /** A table's full, quoted name. */
+  qualify(table: string): string;
+  run(statements: readonly string[]): Promise<void>;
+  rows(sql: string): Promise<TextRow[]>;
+  /** Each column's name and type, as the warehouse itself reports them. Empty if there is no such table. */
+  columnsOf(table: string): Promise<TextRow[]>;
+  /** Names what users have made that keeps a table, or one of its columns, from being dropped. */
+  dependents(table: string, column?: string): Promise<string[]>;
+  /** Makes room in memory for working on a table. */
+  reserve?(table: CatalogTable): Promise<void>;
+  /** Called before these columns of a table change their types, or are dropped. */
+  beforeRetype?(table: string, columns: readonly string[]): Promise<void> | undefined;
+  /** Deletes the plan's replaced rows, then inserts its rows. */
+  write(plan: TablePlan): Promise<void>;
+}
