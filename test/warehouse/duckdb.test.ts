@@ -189,7 +189,9 @@ test("a column that an index holds in place is emptied and logged, and goes once
   await edit(file, "create index mine on t (v)");
   await t.amend(withhold("t", ["v"]));
   expect(await t.rows("t")).toEqual([["1", null]]);
-  expect(log.warn.mock.calls).toMatchObject([[{ table: "t", column: "v", dependents: ["index mine"] }, expect.stringMatching(/emptied/)]]);
+  expect(log.warn.mock.calls).toMatchObject([
+    [{ table: "t", column: "v", dependents: ["index mine"] }, expect.stringMatching(/emptied/)],
+  ]);
   await warehouse.scrub(t.target);
   expect(holds(folder, REMOVED)).toBe(false);
   await edit(file, "drop index mine");

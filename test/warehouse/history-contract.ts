@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
@@ -16,6 +17,11 @@ const AWKWARD_KEYS = ["a", "a ", "A", "", `'"\\,\n{}%`, "k".repeat(20_000)];
 
 const version = (order: number, key: string, rest: Partial<HistoryEntry> = {}) =>
   entry(order, upsert("t", key, { n: order }), rest);
+
+function everyType() {
+  const shape = VALUES.flatMap(([schema], at) => (schema ? [{ ...schema, field: `c${at}` }] : []));
+  return upsert("t", "1", `{${VALUES.map(([, json], at) => `"c${at}":${json}`)},"n":1}`, shape);
+}
 
 /** The part of the warehouse contract that is about history tables and amendments. */
 export function historyContract(tenant: () => TestTenant, { sql }: { sql: boolean }) {
@@ -112,6 +118,16 @@ export function historyContract(tenant: () => TestTenant, { sql }: { sql: boolea
       }
     });
 
+    test("takes many versions of one row, however long its key", async () => {
+      const t = tenant();
+      const long = randomBytes(10_000).toString("hex");
+      const keyOf = (n: number) => (n % 100 === 0 ? long + (n % 3) : "busy");
+      await t.send({ history: [version(0, "first")] });
+      await t.send({ history: Array.from({ length: 30_000 }, (_, n) => version(n + 1, keyOf(n))) });
+      await t.amend({ kind: "rows", ...ACCOUNT, table: "t", keys: ["busy", `${long}0`, `${long}1`], through: 30_000 });
+      expect(await t.orders("t")).toHaveLength(101);
+    });
+
     test("leaves out and counts an entry that does not fit, and widens without asking for a refill", async () => {
       const t = tenant();
       const bad = entry(2, upsert("t", "2", { n: "__debezium_unavailable_value", extra: 1 }));
@@ -155,8 +171,7 @@ export function historyContract(tenant: () => TestTenant, { sql }: { sql: boolea
 
     test("outlasts a clear whatever its types, under a cleared ledger", async () => {
       const t = tenant();
-      const shape = VALUES.flatMap(([schema], at) => (schema ? [{ ...schema, field: `c${at}` }] : []));
-      const row = upsert("t", "1", `{${VALUES.map(([, json], at) => `"c${at}":${json}`)},"n":1}`, shape);
+      const row = everyType();
       await t.send({ changes: [row], history: [entry(1, row)] });
       await t.send({ history: [entry(2, upsert("t", "1", { n: 0.5 }))], amendments: [withhold("t", ["c0"], 2)] });
       const [before, ledger] = [await t.history("t"), await t.warehouse.ledger(t.target)];
@@ -270,6 +285,18 @@ export function historyContract(tenant: () => TestTenant, { sql }: { sql: boolea
       ]);
       await t.send({ history: [entry(1, upsert("old", "1", {}))] });
       expect(await t.orders("old")).toEqual([1]);
+    });
+
+    test("make nulls in a column of any type", async () => {
+      const t = tenant();
+      await t.send({ history: [entry(1, everyType())] });
+      const changed = VALUES.map((_, at) => `c${at}`);
+      await t.send({
+        history: [entry(2, everyType()), entry(3, everyType())],
+        amendments: [{ kind: "columns", table: "t", isWithheld: () => false, changed, purgesThrough: 2 }],
+      });
+      const isEmpty = (await t.history("t")).map((row) => changed.every((name) => row[name] === null));
+      expect(isEmpty).toEqual([true, true, false]);
     });
 
     test("do nothing to what does not exist, and a refused load makes none", async () => {
