@@ -1,9 +1,11 @@
 import { messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
 import { probeLake } from "../lake/open.js";
+import { readDatabase } from "./database.js";
 import { within } from "./deadline.js";
 import { probeKeys } from "./keys.js";
 import { lookAtState } from "./look.js";
+import { probePolicies } from "./policies.js";
 import { probeSource } from "./source.js";
 import { type Known, NOTHING_KNOWN, probeFit, probeMark, probeState, readKnown } from "./state.js";
 import { probeWarehouse } from "./warehouse.js";
@@ -27,6 +29,16 @@ async function finding(name: string, probe: Promise<string>): Promise<Finding> {
   } catch (error) {
     return { name, ok: false, detail: messageOf(error) };
   }
+}
+
+/** A database that cannot be read is one failure, and not one for each test that needs it. */
+async function databaseFindings(config: Config, seconds: number, from: string): Promise<Finding[]> {
+  const database = within(seconds, "--from", readDatabase(config.tables, from));
+  const keys = await finding("tables", database.then(probeKeys));
+  return database.then(
+    async () => [keys, await finding("policies", database.then(probePolicies))],
+    () => [keys],
+  );
 }
 
 /**
@@ -63,17 +75,18 @@ export async function checkConnections(config: Config, seconds: number, from?: s
     );
     return mark.ok ? state : mark;
   });
-  const checks = await Promise.all([
+  const findings = await Promise.all([
     configuration,
     marked,
     lake,
     ...[...config.sources].map(([name, source]) =>
       test(`sources.${name}`, probeSource(name, source, known.cursors.get(name) ?? null)),
     ),
-    ...(from === undefined ? [] : [finding("tables", within(seconds, "--from", probeKeys(config.tables, from)))]),
+    from === undefined ? [] : databaseFindings(config, seconds, from),
     ...[...config.warehouses].map(([name, warehouse]) =>
       test(`warehouses.${name}`, probeWarehouse(config, name, warehouse, databasesOn(name))),
     ),
   ]);
+  const checks = findings.flat();
   return { ok: checks.every(({ ok }) => ok), checks };
 }

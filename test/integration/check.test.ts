@@ -135,3 +135,30 @@ test("with --from, refuses a key that deletes do not carry, until its statement 
   expect((await check(work, "--from", server.url())).found.tables).toMatch(/^FAIL: .* none of the tables/);
   expect(await work.cli("check", "--from", url, "--events", "events")).toMatchObject({ code: 2 });
 });
+
+test("with --from, fails a misspelt exclude or hash, and reports a misspelt include or allow", async () => {
+  const url = await server.createDatabase("policies");
+  await server.query(`create table people (id int primary key, shop int, email text, "Phone" text)`, "policies");
+  const checked = (policy, from = url) => {
+    const work = workspace({ hash_key: "0f".repeat(32), tables: { people: { key: "id", store: "shop", ...policy } } });
+    work.append([]);
+    return check(work, "--from", from);
+  };
+  expect(await checked({ exclude: ["phone "], hash: ["EMAIL"] })).toMatchObject({
+    code: 0,
+    found: { policies: "ok: every name is a column, in 1 table(s)" },
+  });
+  expect(await checked({ include: ["id", "phone", "fax"], allow: ["fax"] })).toMatchObject({
+    code: 0,
+    found: { policies: like(/^ok: .* fax, which is under include\. public.*Did you mean Phone\?.*under allow\.$/) },
+  });
+
+  const leaking = await checked({ key: "ID", exclude: ["emial"], hash: ["ssn"], allow: ["fax"] });
+  expect(leaking.found.tables).toMatch(/^FAIL: .* no column ID/);
+  expect(leaking.found.policies).toMatch(/^FAIL: public.people has no column emial, .*exclude. Did you mean email\?/);
+  expect(leaking.found.policies).toMatch(/ssn, which is under hash\. Correct.*fax, which is under allow/);
+  expect(await checked({ hash: ["ssn"] })).toMatchObject({ code: 1, found: { tables: like(/^ok/) } });
+
+  const unread = await checked({ exclude: ["email"] }, server.url("absent"));
+  expect([unread.found.tables, unread.found.policies]).toEqual([like(/^FAIL: cannot read/), undefined]);
+});
