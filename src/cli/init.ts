@@ -50,11 +50,13 @@ function describe(report: InitReport, config: string): string {
     const ways = [store && `store ${quoted(store)}`, parent && `parent ${parent}`];
     return `${table.padEnd(width)}  ${ways.filter(Boolean).join(", ")}`;
   });
+  const withheld = report.withheld.map(({ table, column, reason }) => `${table}.${quoted(column)}: ${reason}`);
   const skipped = report.skipped.map(({ table, kind }) => `${table} (${kind})`);
   return [
     ...section("Configured:", configured),
     ...section(`For you to decide (left out, and marked DECIDE in ${config}):`, remarks(report.undecided)),
     ...section("Configured, but with rows to decide (also marked DECIDE):", remarks(report.optional)),
+    ...section(`Columns left out (comments under include in ${config}):`, withheld),
     ...section("Notes:", [...report.warnings, ...remarks(report.notes)]),
     ...section("Skipped:", skipped),
     ...section("Wrote:", report.files),

@@ -3,10 +3,13 @@ import { wordsOf } from "./conventions.js";
 import type { Graph } from "./graph.js";
 import { columnProblem } from "./keys.js";
 import type { Link } from "./links.js";
+import { secretSignOf } from "./secret-tables.js";
 
 /** The links that could claim a table's rows, with the likeliest first. */
 export function rankClaims(graph: Graph, table: CatalogTable): Link[] {
   const signs = (link: Link): boolean[] => [
+    // A claim from a table of sessions would work only once that table is delivered too.
+    secretSignOf(link.from) === undefined,
     isMembership(graph, link),
     isOneToOne(link),
     link.required,

@@ -1,6 +1,7 @@
 import type { Catalog } from "./catalog.js";
 import { includePattern } from "./debezium.js";
 import { helperPatterns } from "./helper-tables.js";
+import { includeLines } from "./include.js";
 import { columnsOf, fullName, listOf, quoted, readsEnvironment } from "./names.js";
 import type { TablePlan } from "./rule.js";
 import { ruleLines } from "./rule-text.js";
@@ -36,6 +37,8 @@ export function configText(catalog: Catalog, plans: readonly TablePlan[], source
     "    # For databases of one name on different servers, use source.name, which is each connector's topic.prefix.",
     "",
     "# These rules say which customer gets each row, so read them before the first run.",
+    "# Only the columns under include are delivered, so a new one waits until you list it. One that may hold a secret",
+    "# is a comment: uncomment it only if customers may see it. A table's key is always delivered.",
     "# columns gives the types that the schema wrapper lacks, or all of them without it. Text columns need no entry.",
     configured.length > 0 ? "tables:" : "tables: {} # Remove the braces when you add the first table.",
     ...configured.flatMap((plan) => configuredLines(plan, owners)),
@@ -88,6 +91,7 @@ function entry({ table, choices, option, ignoreCase }: TablePlan, owners: Severa
     // Alternatives stay comments when the entry is uncommented, so that none is taken by accident.
     ...rules.map((line) => (choices.length === 1 ? `    ${line}` : `    # ${line}`)),
     ...(option ? ruleLines(option.rule, owners).map((line) => `    # ${line}`) : []),
+    ...includeLines(table).map((line) => `    ${line}`),
     ...(typed.length > 0 ? ["    columns:"] : []),
     ...typed.map(({ name, type }) => `      ${quoted(name)}: ${type}`),
   ];

@@ -4,6 +4,7 @@ import { messageOf, UsageError } from "../base/errors.js";
 import { configText, SCHEMA_FILE } from "./config-text.js";
 import { connectText, serverText } from "./debezium.js";
 import { withoutHelpers } from "./helper-tables.js";
+import { listingsOf } from "./include.js";
 import { fullName } from "./names.js";
 import { planTables } from "./plan.js";
 import { readCatalog } from "./read-catalog.js";
@@ -30,6 +31,8 @@ export interface InitReport {
   readonly undecided: readonly Remark[];
   /** Tables that are configured, and have a proposal for the rows that lack a store. */
   readonly optional: readonly Remark[];
+  /** The columns of configured tables that `include` leaves out. */
+  readonly withheld: readonly { table: string; column: string; reason: string }[];
   readonly notes: readonly Remark[];
   readonly skipped: readonly { table: string; kind: string }[];
   readonly warnings: readonly string[];
@@ -64,6 +67,9 @@ export async function init({ from, storeColumn, schemas = [], config }: InitOpti
     undecided: plans.flatMap(({ table, problem }) => (problem ? [{ table: fullName(table), message: problem }] : [])),
     optional: plans.flatMap(({ table, option }) =>
       option ? [{ table: fullName(table), message: option.message }] : [],
+    ),
+    withheld: tables.flatMap((table) =>
+      listingsOf(table).flatMap(({ column, reason }) => (reason ? [{ table: fullName(table), column, reason }] : [])),
     ),
     notes: plans.flatMap(({ table, notes }) => notes.map((message) => ({ table: fullName(table), message }))),
     skipped: catalog.skipped

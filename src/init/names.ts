@@ -23,7 +23,7 @@ export function fullName({ schema, name }: TableName): string {
   return `${quoted(schema)}.${quoted(name)}`;
 }
 
-/** The configuration would replace such a name from the environment. */
+/** The configuration would replace such a name from the environment, or refuse it as a variable with a default. */
 export function readsEnvironment(name: string): boolean {
-  return /\$\{\w+\}/.test(name);
+  return /\$\{\w+(?::?[-+?=].*)?\}/.test(name);
 }

@@ -10,6 +10,7 @@ import { withRowsDecided } from "./own-store.js";
 import { placeTables } from "./placement.js";
 import { propose } from "./proposals.js";
 import { columnsUsed, isConfigured, type Plans, type TablePlan, tablesNamed } from "./rule.js";
+import { secrecyProblem } from "./secret-tables.js";
 import { withOwnerWarnings } from "./several-owners.js";
 
 /** Decides how each table finds its owners wherever the schema leaves only one answer, and proposes a rule elsewhere. */
@@ -21,18 +22,26 @@ export function planTables(read: Catalog, storeColumn: string): TablePlan[] {
   const namesakes = groupBy(chosen, ({ name }) => name);
   const layout = placeTables(graph, catalog.tables);
   const plans = new Map<string, TablePlan>();
+  const onlySecret = new Set<string>();
   for (const table of chosen) {
     const { choices, doubt } = propose(graph, layout, table, catalog.typeValues);
     const obstacle =
       nameProblem(catalog, namesakes.get(table.name) ?? []) ??
       table.obstacle ??
       columnProblem(table, choices.flatMap(columnsUsed));
-    const problem = [obstacle, doubt].filter(Boolean).join(" ") || undefined;
+    const secrecy = secrecyProblem(table, graph.storeColumns(table));
+    if (secrecy && !obstacle && !doubt) onlySecret.add(idOf(table));
+    const problem = [secrecy, obstacle, doubt].filter(Boolean).join(" ") || undefined;
     plans.set(idOf(table), { table, choices, problem, ...caseRuleOf(table, graph.linksTo(table).length > 0) });
   }
   holdBackOrphans(plans);
   for (const [id, plan] of plans) {
     if (!plan.problem) plans.set(id, withRowsDecided(graph, layout.dependencies, plans, plan));
+  }
+  // A table that is left out only for what it holds is offered the rule that it would have had, with its cascade.
+  for (const [id, plan] of plans) {
+    if (!onlySecret.has(id)) continue;
+    plans.set(id, { ...plan, choices: withRowsDecided(graph, layout.dependencies, plans, plan).choices });
   }
   return withOwnerWarnings(
     [...plans.values()].map((plan) =>

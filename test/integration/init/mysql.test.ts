@@ -1,6 +1,8 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { UsageError } from "../../../src/base/errors.js";
+import { readDatabase } from "../../../src/check/database.js";
 import { probeKeys } from "../../../src/check/keys.js";
+import { probePolicies } from "../../../src/check/policies.js";
 import { startMariadb } from "../../servers/mariadb.js";
 import { initialised } from "./support.js";
 
@@ -108,12 +110,38 @@ describe("init on MariaDB", () => {
   test("lets check refuse a key that a minimal row image lacks", async () => {
     const { name } = await run("");
     const tables = (key) => new Map([["boards", { key }]]);
-    const probe = (key) => probeKeys(tables(key), server.url(name));
+    const probe = async (key) => probeKeys(await readDatabase(tables(key), server.url(name)));
     expect(await probe(["Workspace_Id"])).toMatch(/carry the key in 1 table/);
     await server.query("set global binlog_row_image = 'MINIMAL'");
     onTestFinished(async () => void (await server.query("set global binlog_row_image = 'FULL'")));
     expect(await probe(["id"])).toMatch(/carry the key in 1 table/);
     await expect(probe(["Workspace_Id"])).rejects.toThrow("SET GLOBAL binlog_row_image = 'FULL';");
+  });
+
+  test("leaves out secret columns and tables, and keeps the cascade in a table's proposal", async () => {
+    const { name, tables, report, undecided, accepted } = await run(`
+      create table mailers (id int primary key, workspace_id int not null, smtp_password varchar(99), config json,
+        otp tinyint(1), auth enum('plain', 'login'), signing_key varbinary(32));
+      create table personal_access_tokens (id int primary key, workspace_id int not null, token char(64), name text,
+        foreign key (workspace_id) references workspaces (id) on delete cascade);`);
+    expect(tables.get("mailers")?.policy.include).toEqual(["auth", "id", "otp", "workspace_id"]);
+    expect(report.withheld.map(({ column }) => column)).toEqual(["smtp_password", "config", "signing_key"]);
+    expect(Object.keys(undecided)).toEqual([`${name}.personal_access_tokens`]);
+    expect(accepted().get("personal_access_tokens")).toMatchObject({
+      store: "workspace_id",
+      parents: [{ table: "workspaces", on_delete: "cascade" }],
+      policy: { include: ["id", "name", "workspace_id"] },
+    });
+  });
+
+  test("lets check match a policy's names as events spell them", async () => {
+    const { name, tables } = await run("");
+    const probe = async (tables) => probePolicies(await readDatabase(tables, server.url(name)));
+    const boards = (policy) => new Map([["boards", { policy }]]);
+    expect(await probe(tables)).toBe("every name is a column, in 3 table(s)");
+    expect(await probe(boards({ exclude: ["workspace_id"] }))).toMatch(/^every name/);
+    expect(await probe(boards({ include: ["workspace_id"] }))).toMatch(/under include. Did you mean Workspace_Id\?/);
+    await expect(probe(boards({ hash: ["workspace"] }))).rejects.toThrow(/no column workspace, which is under hash/);
   });
 
   test("warns of the cascades that it cannot follow", async () => {

@@ -171,6 +171,7 @@ describe("init on PostgreSQL", () => {
     for (const name of odd) {
       expect(tables.get(name)).toMatchObject({ key: [name], parents: [{ table: "visits", via: [name] }] });
       expect(tables.get(name)?.columns).toEqual(new Map([[name, "integer"]]));
+      expect(tables.get(name)?.policy.include).toEqual([name]);
     }
     expect(Object.keys(undecided)).toHaveLength(odd.length + 1);
     const patterns = connector["table.include.list"].split(",").map((one) => one.replaceAll("\\x{", "\\u{"));
@@ -180,6 +181,60 @@ describe("init on PostgreSQL", () => {
     }
     const property = /table.include.list=(.*)/.exec(text("debezium-server.properties"))?.[1];
     expect(JSON.parse(`"${property}"`)).toBe(connector["table.include.list"]);
+  });
+
+  test("includes every column but those that may hold a secret, and reports those", async () => {
+    const { tables, report, text } = await run(`
+      create table mailers (id int primary key, clinic_id int not null, "smtpPassword" text, provider_config jsonb,
+        otp_backup_codes text[], token_count int, twice int generated always as (id * 2) stored);`);
+    expect(tables.get("mailers")?.policy).toEqual({ include: ["clinic_id", "id", "token_count"] });
+    expect(tables.get("patients")?.policy).toEqual({ include: ["clinic_id", "email", "id"] });
+    expect(report.withheld).toEqual([
+      { table: "public.mailers", column: "smtpPassword", reason: "looks like a credential" },
+      { table: "public.mailers", column: "provider_config", reason: "settings, which may hold credentials" },
+      { table: "public.mailers", column: "otp_backup_codes", reason: "looks like a credential" },
+    ]);
+    expect(text("tenant-cdc.yaml")).toContain("      - clinic_id\n      # - smtpPassword # looks like a credential\n");
+  });
+
+  test("leaves tables of sessions, tokens and keys to the user, with the tables that depend on them", async () => {
+    const { routes, undecided, connector, text, accepted } = await run(`
+      create table api_keys (id int primary key, clinic_id int not null references clinics, name text, value text);
+      create table scopes (id int primary key, api_key_id int not null references api_keys);
+      create table calls (id int primary key, clinic_id int not null, api_key_id int not null references api_keys);
+      create table portal_sessions (id int primary key, patient_id int not null references patients, user_agent text);
+      create table therapy_sessions (id int primary key, patient_id int not null references patients, notes text);
+      create table invitations (token text primary key, clinic_id int not null);`);
+    expect(Object.keys(routes)).toEqual(["calls", "clinics", "patients", "therapy_sessions", "visits"]);
+    expect(undecided).toEqual({
+      "public.api_keys": matching(/Going by its name, it holds sessions, tokens or keys/),
+      "public.scopes": matching(/parent public.api_keys is left out/),
+      "public.portal_sessions": matching(/Going by its name and user_agent/),
+      "public.invitations": matching(/Its key has token/),
+    });
+    for (const list of [
+      connector["table.include.list"],
+      text("debezium-server.properties"),
+      text("debezium-signal.sql"),
+    ]) {
+      expect(list).toContain("therapy_sessions");
+      expect(list).not.toMatch(/api_keys|\]scopes|portal_sessions|invitations/);
+    }
+    const tables = accepted();
+    expect(tables.get("api_keys")).toMatchObject({
+      store: "clinic_id",
+      policy: { include: ["clinic_id", "id", "name"] },
+    });
+    expect(tables.get("scopes")?.parents).toEqual([{ table: "api_keys", via: ["api_key_id"] }]);
+    expect(tables.get("invitations")?.policy.include).toEqual(["clinic_id", "token"]);
+  });
+
+  test("proposes a claim from a table of sessions last", async () => {
+    const { accepted } = await run(`
+      create table users (id int primary key);
+      create table sessions (id int primary key, clinic_id int not null, user_id int not null references users);
+      alter table visits add user_id int references users;`);
+    expect(accepted({ only: ["users"] }).get("visits")?.claims).toEqual([{ table: "users", via: ["user_id"] }]);
   });
 
   test("declares each column's type as Debezium encodes it", async () => {
@@ -258,7 +313,7 @@ describe("init on PostgreSQL", () => {
   });
 
   test("lists on the terminal what is left to decide", async () => {
-    const from = await database("create table drugs (code text primary key);");
+    const from = await database("create table drugs (code text primary key); alter table clinics add api_key text;");
     const program = new Command().option("--config <file>");
     addInitCommand(program);
     const write = vi.spyOn(process.stdout, "write").mockReturnValue(true);
@@ -269,6 +324,7 @@ describe("init on PostgreSQL", () => {
     const output = write.mock.calls.join("");
     write.mockRestore();
     expect(output).toMatch(/public.visits +parent public.patients/);
+    expect(output).toMatch(/Columns left out.*\n {2}public.clinics.api_key: looks like a credential\n/);
     expect(output).toMatch(/For you to decide.*cdc.yaml.*\n {2}public.drugs: It has no path/);
   });
 });
