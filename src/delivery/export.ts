@@ -41,7 +41,7 @@ export async function storesOf(sql: Sql, tenantId: string): Promise<string[]> {
   return mappings.filter(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased").map(storeNameOf);
 }
 
-/** Writes a tenant's current tables, from one snapshot, as Parquet under curated/, and removes all else there. */
+/** Writes a tenant's tables and histories, from one snapshot, as Parquet under curated/, and removes all else there. */
 export async function exportTenant(warehouse: Warehouse, target: Target, lake: Lake): Promise<Exported[]> {
   const { writeParquet } = await import("../warehouse/duckdb/parquet.js");
   const folder = makeTemporaryFolder();
@@ -51,7 +51,9 @@ export async function exportTenant(warehouse: Warehouse, target: Target, lake: L
     await warehouse.snapshot(target, async (snapshot) => {
       for (const [at, table] of snapshot.tables.entries()) {
         const rows = await writeParquet(table, snapshot.read(table), folder, fileOf(at));
-        exported.push({ table: table.source, rows, path: curatedPath(target.tenant, table.source, FILE) });
+        // A table that was once loaded may have had the name that a history has now.
+        const name = table.history === undefined ? table.source : table.name;
+        exported.push({ table: name, rows, path: curatedPath(target.tenant, name, FILE) });
       }
     });
     // A warehouse with no table at all was lost, or is being rebuilt. The last export is then all that readers have.

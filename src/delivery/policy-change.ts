@@ -1,4 +1,3 @@
-import { looseName } from "../config/policies.js";
 import type { Tables } from "../config/tables.js";
 import type { LineEdit } from "../lake/edit.js";
 import { imageOf, withImage } from "../lake/lines.js";
@@ -62,7 +61,7 @@ function amendmentsFor({ tables: changes, purgesThrough }: PolicyChore, tables: 
       table,
       isWithheld: (column, canHoldSecret) =>
         rules !== undefined && !isDelivered(treatmentOf(rules, column, canHoldSecret)),
-      isChanged: (column) => changed.includes(looseName(column)),
+      changed,
       purgesThrough,
     };
     // A later apply may have turned the history on again.

@@ -52,6 +52,7 @@ export type Amendment =
       readonly table: string;
       /** `canHoldSecret` is false for a column of numbers, booleans or times. */
       isWithheld(column: string, canHoldSecret: boolean): boolean;
+      /** Each by its `looseName`. */
       readonly changed: readonly string[];
       readonly purgesThrough?: number;
     }

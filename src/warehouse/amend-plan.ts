@@ -1,3 +1,4 @@
+import { looseName } from "../config/policies.js";
 import type { Amendment } from "../model/history.js";
 import { type ColumnType, isTemporal } from "../values/column-type.js";
 import { BOOKKEEPING, type Catalog, type CatalogTable, deliveredColumns, sourceTableOf } from "./catalog.js";
@@ -39,7 +40,7 @@ function amendTable(table: CatalogTable, amendments: readonly Amendment[]): Tabl
     if (table.history && through === undefined) continue;
     for (const { source, name, type } of deliveredColumns(table)) {
       if (amendment.isWithheld(source, canHoldSecret(type))) droppedColumns.add(name);
-      else if (!amendment.changed.includes(source)) continue;
+      else if (!amendment.changed.includes(looseName(source))) continue;
       else if (through === undefined) droppedColumns.add(name);
       else edits.push({ kind: "nulls", column: name, through });
     }

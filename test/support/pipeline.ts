@@ -1,6 +1,7 @@
 import { gunzipSync } from "node:zlib";
 import { type Config, parseConfig } from "../../src/config/config.js";
 import { Destinations } from "../../src/delivery/destinations.js";
+import { expireObjects } from "../../src/delivery/expiry.js";
 import { writeToLake } from "../../src/delivery/lake-writer.js";
 import { drainTenant } from "../../src/delivery/loader.js";
 import type { Lake } from "../../src/lake/lake.js";
@@ -16,9 +17,10 @@ import { readOpenIntents } from "../../src/state/intents.js";
 import { forgetLakeWrites, readLakeBacklog, recordLakeFailure } from "../../src/state/lake-writes.js";
 import { readMeta } from "../../src/state/meta.js";
 import { openScratchState } from "../../src/state/open.js";
+import { finishRowErasures } from "../../src/state/row-erasures.js";
 import { readSource, takeSource } from "../../src/state/sources.js";
 import type { State } from "../../src/state/sql.js";
-import { readDueTenants, retryNow } from "../../src/state/tenant-loads.js";
+import { readDueTenants, readLoads, retryNow } from "../../src/state/tenant-loads.js";
 import type { Warehouse } from "../../src/warehouse/warehouse.js";
 import { KDS_TABLES } from "./events.js";
 import { MemoryLake } from "./memory-lake.js";
@@ -124,7 +126,11 @@ export class Pipeline {
       close: async () => {},
     };
     const { signal } = new AbortController();
-    return Router.open({ state, limits, owner: "test", once: true, signal, now }, record, source);
+    return Router.open(
+      { state, limits, owner: "test", once: true, signal, now, retainMs: config.retain },
+      record,
+      source,
+    );
   }
 
   async drain(tenantId: string) {
@@ -169,8 +175,27 @@ export class Pipeline {
     do {
       while (!(await this.routeWindow()));
       await this.load();
-    } while ((await readOpenIntents(this.state)).some(({ intent }) => intent.kind === "reconfirm"));
+    } while ((await readOpenIntents(this.state)).some(({ intent }) => ["reconfirm", "rebuild"].includes(intent.kind)));
+    await this.keepHouse();
     return (await this.status()).events;
+  }
+
+  /** What a run does last: it ends erasures of rows, and removes the objects that are older than `retain`. */
+  async keepHouse() {
+    const { state, config } = this;
+    await finishRowErasures(state);
+    if (config.retain === undefined) return;
+    for (const { tenant } of await readLoads(state))
+      await expireObjects(
+        { state, destinations: this.#destinations, log: silent },
+        tenant.tenantId,
+        this.now() - config.retain,
+      );
+  }
+
+  /** Sets the clock forward. */
+  wait(ms: number) {
+    this.#time += ms;
   }
 
   status() {
@@ -198,6 +223,22 @@ export class MemoryPipeline extends Pipeline {
 
   #sorted(tenant: string, table: string) {
     return this.warehouse.rows(tenant, table).sort((a, b) => (a.key < b.key ? -1 : 1));
+  }
+
+  /** A history's rows in order, each with its `op`, `at` and delivered columns as text. */
+  history(tenant: string, table: string) {
+    const { catalog = [], histories } = this.warehouse.databases.get(tenant) ?? {};
+    const columns = catalog.find(({ history }) => history?.of === table)?.columns ?? [];
+    const named = (histories?.get(table) ?? []).map((row) =>
+      Object.fromEntries(columns.map(({ name }, at) => [name.replace("_cdc_", ""), row[at + 3] ?? null])),
+    );
+    return named.map(({ order, owners, ...rest }) => rest);
+  }
+
+  /** The names of a current table's columns. */
+  columns(tenant: string, table: string) {
+    const { catalog = [] } = this.warehouse.databases.get(tenant) ?? {};
+    return catalog.find(({ source, history }) => source === table && !history)?.columns.map(({ name }) => name);
   }
 
   /** All the text under a tenant's lake paths, or under any, in the order of the paths. */
