@@ -11,7 +11,7 @@ import { nearestName } from "./nearest.js";
  * column that was meant, and so fails. One under `include` or `allow` only withholds it, and so is only reported.
  */
 export function probePolicies({ found }: SourceDatabase): string {
-  const unknownUnder = (...lists: (keyof Policy)[]): string[] =>
+  const unknownUnder = (...lists: (typeof POLICY_LISTS)[number][]): string[] =>
     found.flatMap(({ table, entry }) => lists.flatMap((list) => unknownNames(table, list, entry.policy[list] ?? [])));
   const leaking = unknownUnder("exclude", "hash");
   const idle = unknownUnder("include", "allow");
