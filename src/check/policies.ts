@@ -1,17 +1,19 @@
 import { FatalError } from "../base/errors.js";
 import { looseName } from "../config/policies.js";
-import { POLICY_LISTS, type Policy } from "../config/tables.js";
+import { POLICY_LISTS } from "../config/tables.js";
 import type { CatalogTable } from "../init/catalog.js";
 import { fullName, quoted } from "../init/names.js";
 import type { SourceDatabase } from "./database.js";
 import { nearestName } from "./nearest.js";
+
+type List = (typeof POLICY_LISTS)[number];
 
 /**
  * Tests that each name in a column policy is a column of its table. A slip under `exclude` or `hash` delivers the
  * column that was meant, and so fails. One under `include` or `allow` only withholds it, and so is only reported.
  */
 export function probePolicies({ found }: SourceDatabase): string {
-  const unknownUnder = (...lists: (typeof POLICY_LISTS)[number][]): string[] =>
+  const unknownUnder = (...lists: List[]): string[] =>
     found.flatMap(({ table, entry }) => lists.flatMap((list) => unknownNames(table, list, entry.policy[list] ?? [])));
   const leaking = unknownUnder("exclude", "hash");
   const idle = unknownUnder("include", "allow");
@@ -26,7 +28,7 @@ export function probePolicies({ found }: SourceDatabase): string {
 }
 
 /** A sentence for each name of one list that the table lacks, matched as a running pipeline matches it. */
-function unknownNames(table: CatalogTable, list: keyof Policy, names: readonly string[]): string[] {
+function unknownNames(table: CatalogTable, list: List, names: readonly string[]): string[] {
   const fold = (name: string): string => (list === "exclude" || list === "hash" ? looseName(name) : name);
   const columns = table.columns.map(({ name }) => name);
   const existing = new Set(columns.map(fold));

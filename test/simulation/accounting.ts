@@ -58,8 +58,8 @@ export async function checkFinalCounts(
     expectEqual("accounting: junk is not all kept", junk, deliveries.filter(({ kind }) => kind === "junk").length);
   }
 
-  // An erased store's redeliveries may count as ignored.
-  if (has.erasures) return;
+  // An erased store's redeliveries may count as ignored, and an expired row's are held or make it a deleted row again.
+  if (has.erasures || has.retention) return;
   const again = deliveries.filter(({ kind, entry }) => kind === "again" && !entry.isInvalid).length;
   // After a failover, a newer event of its row can overtake one in quarantine, which then is a duplicate too.
   const expected = has.failover ? Math.max(duplicate, again) : again;

@@ -1,7 +1,9 @@
+import type { Values } from "./graph.js";
 import type { View } from "./histories.js";
 import { type Entry, isUpsert } from "./log.js";
 import type { Mappings } from "./mappings.js";
 import type { Oracle, Owners } from "./oracle.js";
+import type { Policies } from "./policies.js";
 import type { Tally } from "./tally.js";
 import { Violation } from "./violation.js";
 import type { HeldRows } from "./world.js";
@@ -18,6 +20,7 @@ export class Convergence {
     private readonly oracle: Oracle,
     private readonly view: View,
     private readonly mappings: Mappings,
+    private readonly policies: Policies,
     private readonly tally: Tally,
   ) {
     for (const id of oracle.histories.ids()) {
@@ -42,7 +45,7 @@ export class Convergence {
       const found = held.get(id);
       if (must & stores) {
         if (found === undefined) throw new Violation("convergence: a row is missing", `${tenant} lacks ${id}`);
-        compare(`${tenant} has ${id}`, found, newest);
+        compare(`${tenant} has ${id}`, found, this.policies.delivered(newest.table.name, newest.row.values, tenant));
         this.tally.add("rows compared");
       } else if (found !== undefined && !(may & stores) && !mayStay) {
         throw new Violation("convergence: a row is left over", `${tenant} has ${id} ${found.mark}`);
@@ -68,10 +71,10 @@ export class Convergence {
   }
 }
 
-function compare(what: string, found: Record<string, unknown>, { row }: Entry) {
+function compare(what: string, found: Record<string, unknown>, values: Values) {
   const text = (value: unknown) => (value === null || value === undefined ? null : String(value));
-  for (const column of new Set([...Object.keys(found), ...Object.keys(row.values)])) {
-    const [is, should] = [text(found[column]), text(row.values[column])];
+  for (const column of new Set([...Object.keys(found), ...Object.keys(values)])) {
+    const [is, should] = [text(found[column]), text(values[column])];
     if (is !== should) throw new Violation("convergence: a wrong value", `${what} with ${column} ${is}, not ${should}`);
   }
 }

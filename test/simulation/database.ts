@@ -135,7 +135,12 @@ export class Database {
 
   #build(account: string, table: Table, given: Values): Row {
     const mark = `m${++this.#marks}`;
-    const values: Values = { ...given, mark, note: given.note ?? `note of ${mark}` };
+    const values: Values = {
+      ...given,
+      mark,
+      note: given.note ?? `note of ${mark}`,
+      ...(this.has.policies && { api_token: `api_token of ${mark}` }),
+    };
     return { id: idOf(account, table, values.id), account, table, values, links: linksOf(account, table, values) };
   }
 

@@ -84,11 +84,11 @@ export class Faults {
 
   warehouse(warehouse: Warehouse): Warehouse {
     const guarded =
-      (method: "load" | "clear" | "drop") =>
+      (method: "load" | "ledger" | "clear" | "drop") =>
       async (target, ...rest) => {
         if (target.tenant.tenantId === this.broken) throw new Injected("the warehouse is down");
         return this.#around(`a ${method}`, () => warehouse[method](target, ...rest));
       };
-    return { load: guarded("load"), clear: guarded("clear"), drop: guarded("drop") } as Warehouse;
+    return { load: guarded("load"), ledger: guarded("ledger"), clear: guarded("clear"), drop: guarded("drop") } as Warehouse;
   }
 }

@@ -2,32 +2,44 @@ import { gunzipSync } from "node:zlib";
 import type { Lake } from "../../src/lake/lake.js";
 import type { LakePath } from "../../src/lake/paths.js";
 import type { View } from "./histories.js";
+import type { Version } from "./history-tables.js";
 import type { Entry } from "./log.js";
 import type { Mappings } from "./mappings.js";
 import type { Oracle } from "./oracle.js";
+import type { Policies } from "./policies.js";
 import type { Stores } from "./rules.js";
 import type { Tally } from "./tally.js";
 import { isOrdered, type Traits } from "./traits.js";
 import { Violation } from "./violation.js";
 
-/** The marks of the values in each tenant's raw objects and failed packages. */
-async function readMarks(lake: Lake) {
+/** The marks of the values in each tenant's raw objects, failed packages and histories. No withheld value may be there. */
+export async function readMarks(lake: Lake, versions: ReadonlyMap<string, readonly Version[]>, policies: Policies) {
   const marks = new Map<string, Set<string>>();
+  const add = (tenant: string, mark: string) => marks.set(tenant, (marks.get(tenant) ?? new Set<string>()).add(mark));
   for (const area of ["raw/", "failed/"]) {
     for await (const path of lake.list(area as LakePath)) {
       const tenant = /tenant_id=(\w+)/.exec(path)[1];
       const object = await lake.get(path);
       const text = (path.endsWith(".gz") ? gunzipSync(object) : object).toString();
       if (!marks.has(tenant)) marks.set(tenant, new Set());
-      for (const [, mark] of text.matchAll(/"mark":"(m\d+)"/g)) marks.get(tenant).add(mark);
+      for (const [line, table, mark] of text.matchAll(/"table":"(\w+)".*"mark":"(m\d+)".*/g)) {
+        policies.checkWithheld(`${tenant}'s lake`, table, line);
+        add(tenant, mark);
+      }
+    }
+  }
+  for (const [tenant, all] of versions) {
+    for (const { table, mark, text } of all) {
+      policies.checkWithheld(`${tenant}'s history`, table, text);
+      if (mark !== null) add(tenant, mark);
     }
   }
   return marks;
 }
 
 /** Once the stream is drained and the chores are done, a lake keeps nothing that was erased, purged or never its own. */
-export async function checkLakes(
-  lake: Lake,
+export function checkLakes(
+  kept: ReadonlyMap<string, ReadonlySet<string>>,
   entries: readonly Entry[],
   oracle: Oracle,
   mappings: Mappings,
@@ -39,7 +51,7 @@ export async function checkLakes(
   // Retraction is not promised across a failover that has not been accepted.
   const checksForeign = !has.failover && (has.retraction || (isOrdered(has) && !has.late_tables));
 
-  for (const [tenant, marks] of await readMarks(lake)) {
+  for (const [tenant, marks] of kept) {
     if (mappings.erasedTenants.has(tenant)) throw new Violation("erasure: the lake keeps objects", tenant);
     for (const mark of marks) {
       const entry = written.get(mark);

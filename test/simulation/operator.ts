@@ -1,12 +1,16 @@
 import { UsageError } from "../../src/base/errors.js";
+import { applyConfig } from "../../src/operations/config-apply.js";
 import { planErasure, startErasure } from "../../src/operations/erase.js";
 import { discardHeld, type HeldRecord, startGeneration } from "../../src/operations/held.js";
+import { planRowErasure, startRowErasure } from "../../src/operations/row-erasure.js";
 import { ignoreStore, moveStore } from "../../src/operations/stores.js";
 import { rebuildTenant } from "../../src/operations/tenants.js";
 import { readMappings } from "../../src/state/registries.js";
+import { keyFromParts } from "../../src/values/key.js";
 import type { MappingRow, Pipeline } from "../support/pipeline.js";
 import { deliveryOf } from "./accounting.js";
 import { accountsOf } from "./database.js";
+import type { Row } from "./log.js";
 import type { Mappings } from "./mappings.js";
 import type { Random } from "./random.js";
 import { only, STORES } from "./rules.js";
@@ -77,10 +81,44 @@ export class Operator {
     return this.#discard(records);
   }
 
+  /** On an ordered stream these are all redeliveries, so no row loses anything. Tells whether there were any. */
+  async discardExpired() {
+    const records = this.has.retention ? await this.pipeline.held({ reason: "before_retention" }) : [];
+    if (records.length === 0) return false;
+    this.tally.add("retention", records.length);
+    return this.#run(`discard ${records.length} from before the horizon`, async () => {
+      this.markedForDiscard += await discardHeld(this.pipeline.control, { ids: records.map(({ id }) => id) });
+    });
+  }
+
+  /** Puts the pipeline's configuration in force. */
+  async apply(purges: boolean) {
+    this.tally.add("delivery_changes");
+    const history = purges ? "purge" : "keep";
+    return this.#run(`apply, ${history} history`, () => applyConfig(this.pipeline.control, history));
+  }
+
+  async eraseRow({ account, table, values }: Row) {
+    const selection = {
+      table: table.name,
+      keys: [keyFromParts([`${values.id}`])],
+      account,
+      descendants: this.random.chance(0.5),
+    };
+    const { control } = this.pipeline;
+    return this.#run(`erase ${account}/${table.name}/${values.id}`, async () =>
+      startRowErasure(control, await planRowErasure(control, selection)),
+    );
+  }
+
   async #discardSome() {
     // An event that waits for its table or for a new generation has not yet said anything about its row.
     const records = (await this.pipeline.held()).filter(
-      ({ reason }) => reason !== "unknown_table" && reason !== "position_regressed" && this.random.chance(0.4),
+      ({ reason }) =>
+        reason !== "unknown_table" &&
+        reason !== "position_regressed" &&
+        reason !== "before_retention" &&
+        this.random.chance(0.4),
     );
     if (await this.#discard(records)) this.tally.add("discards");
   }

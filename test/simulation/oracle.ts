@@ -13,6 +13,8 @@ export type Doubt =
   | "life"
   /** A MySQL child is newer than the delete of its text-keyed parent. */
   | "spelling"
+  /** A child names a deleted parent, whose record may have expired. */
+  | "expired"
   | "invalid"
   | "discard"
   /** The row's image may have gone with an erased store that it has since left. */
@@ -59,7 +61,11 @@ export class Oracle {
     const isKept = (entry: Entry) => entry.order < current.order && entry.row?.values.mark === mark;
     const isCurrent =
       current.row.values.mark === mark || (this.#isDiscarded(current) && this.histories.of(id).some(isKept));
-    return isCurrent ? this.#ownersBy(current, view).may : 0;
+    if (isCurrent) return this.#ownersBy(current, view).may;
+    if (!this.has.history || view.by === "order") return 0;
+    // A history also gets the versions that were held. Whether each was the tenant's is checked later, in the source's order.
+    const earlier = this.histories.newest(id, view, (entry) => isKept(entry) && isUpsert(entry) && !entry.isInvalid);
+    return earlier ? this.#ownersBy(earlier, view).may & this.#ownersBy(current, view).may : 0;
   }
 
   /** The stores that may know that the row exists or existed. */
@@ -117,6 +123,13 @@ export class Oracle {
     const { id } = child.row.links.parent;
     const newest = this.histories.newest(id, view, isUpsert);
     if (newest === undefined) return view.by === "order" ? this.#reachingBack(id, view) : held("unplaced");
+    if (this.has.retention && view.by === "arrival" && this.#namedDeleted(child)) {
+      const upserts = this.histories.of(id).filter((entry) => isUpsert(entry) && entry.arrival <= view.upTo);
+      return held(
+        "expired",
+        upserts.reduce((may, one) => may | this.#ownersBy(one, view).may, 0),
+      );
+    }
     let possible: Stores | undefined;
     for (const rebirth of this.histories.rebirths(id, view)) {
       const side = this.#sideOf(child, rebirth);
@@ -143,6 +156,13 @@ export class Oracle {
     if (removal === undefined || removal.order > child.order) return owners;
     const mustPark = this.#isPrompt && removal.op === "d" && removal.arrival < child.arrival;
     return held("spelling", mustPark ? 0 : owners.may);
+  }
+
+  /** Whether a child was written while its parent was deleted. */
+  #namedDeleted(child: Entry): boolean {
+    const history = this.histories.of(child.row.links.parent.id);
+    const last = history.findLast(({ order }) => order < child.order);
+    return last !== undefined && !isUpsert(last);
   }
 
   /** An invalid event may still show that the row has gone elsewhere, and then its children must not go where it was. */

@@ -8,11 +8,14 @@ import { Database } from "./database.js";
 import { Faults, Injected } from "./faults.js";
 import { drawGraph, type Table } from "./graph.js";
 import { Histories } from "./histories.js";
+import { HistoryTables, type Version, versionsOf } from "./history-tables.js";
 import { Isolation } from "./isolation.js";
-import { checkLakes } from "./lakes.js";
+import { checkLakes, readMarks } from "./lakes.js";
+import { isUpsert } from "./log.js";
 import { Mappings } from "./mappings.js";
 import { Operator, TENANTS } from "./operator.js";
 import { Oracle } from "./oracle.js";
+import { Policies } from "./policies.js";
 import { Random } from "./random.js";
 import { idOf } from "./rules.js";
 import { Tally } from "./tally.js";
@@ -47,6 +50,7 @@ class Simulation {
   readonly #histories = new Histories();
   readonly #deliveries: Delivery[] = [];
   readonly #mappings = new Mappings();
+  readonly #policies: Policies;
   readonly #oracle: Oracle;
   readonly #isolation: Isolation;
   readonly #faults: Faults;
@@ -59,6 +63,7 @@ class Simulation {
   /** The number of messages whose window has committed. */
   #committed = 0;
   #lines = 0;
+  #erasedRows = false;
   #violation: unknown;
 
   constructor(
@@ -74,7 +79,9 @@ class Simulation {
     this.#oracle = new Oracle(this.#histories, has, this.#mappings);
     this.#isolation = new Isolation(this.#oracle, this.#mappings);
 
-    const config = configFor(has.late_tables ? tables.slice(0, random.between(1, tables.length - 1)) : tables);
+    this.#policies = new Policies(tables, has, random.fork());
+    if (trace) for (const one of tables) trace(`policy ${one.name} ${JSON.stringify(this.#policies.written(one))}`);
+    const config = this.#configFor(has.late_tables ? tables.slice(0, random.between(1, tables.length - 1)) : tables);
     const faults = new Faults(random.fork());
     const { state, lake, warehouse } = world;
     this.#faults = faults;
@@ -90,6 +97,8 @@ class Simulation {
     );
     const pipeline = new Pipeline(config, faults.state(state), faults.lake(lake), faults.warehouse(warehouse));
     this.#pipeline = pipeline;
+    // Past every commit time.
+    if (has.retention) pipeline.wait(30 * 86_400_000);
     // A window of few bytes fills up between one tenant of a row and the next.
     const limits = has.small_windows
       ? {
@@ -124,7 +133,8 @@ class Simulation {
         await this.#finish();
       }
       const { entries } = this.#database.log;
-      await checkLakes(this.world.lake, entries, this.#oracle, this.#mappings, this.has, this.#tally);
+      checkLakes(await this.#readMarks(), entries, this.#oracle, this.#mappings, this.has, this.#tally);
+      if (this.has.row_erasures) await this.#eraseRows();
     } finally {
       untap();
     }
@@ -149,6 +159,8 @@ class Simulation {
       while (random.chance(0.4)) await this.#operator.anyCommand();
       if (has.faults && random.chance(0.08)) this.#faults.broken = random.chance(0.5) ? tenant : undefined;
       if (random.chance(0.1)) this.#configureAllTables();
+      if (has.delivery_changes && random.chance(0.3)) await this.#changeDelivery();
+      if (has.retention && random.chance(0.5)) await this.#expire();
     }
     this.#configureAllTables();
   }
@@ -172,8 +184,75 @@ class Simulation {
     if (this.#pipeline.config.tables.size === this.#tables.length) return;
     this.trace?.("configure all tables");
     if (this.#committed > 0) this.#tally.add("late_tables");
-    this.#pipeline.config = this.#direct.config = configFor(this.#tables);
+    this.#pipeline.config = this.#direct.config = this.#configFor(this.#tables);
     this.#pipeline.restart();
+  }
+
+  #configFor(tables: readonly Table[]) {
+    return configFor(tables, this.#policies, this.has.retention ? 1 : undefined);
+  }
+
+  /** The router is left running, as it must find the change by itself. */
+  async #changeDelivery() {
+    const purges = this.random.chance(0.6);
+    const configure = () => {
+      this.#pipeline.config = this.#direct.config = this.#configFor(this.#tables);
+    };
+    await this.#policies.change(purges, () => {
+      configure();
+      for (const one of this.trace ? this.#tables : [])
+        this.trace(`policy ${one.name} ${JSON.stringify(this.#policies.written(one))}`);
+      return this.#operator.apply(purges);
+    });
+    configure();
+  }
+
+  /** A router looks for expired records once, when it has drained its source. */
+  async #expire() {
+    this.#pipeline.restart();
+    for (let windows = 0; windows < 50 && !(await this.#route()); windows++);
+    await this.#attempt("expire objects", () => this.#pipeline.keepHouse());
+  }
+
+  async #readVersions(tenant: string) {
+    return this.has.history ? versionsOf(this.world.warehouse, tenant, this.#idOf) : [];
+  }
+
+  async #readMarks() {
+    const versions = new Map<string, Version[]>();
+    for (const tenant of TENANTS) versions.set(tenant, await this.#readVersions(tenant));
+    return readMarks(this.world.lake, versions, this.#policies);
+  }
+
+  /** No tenant and no held event keeps an earlier value of an erased row, even when all of its events come again. */
+  async #eraseRows() {
+    const { random } = this;
+    const upserts = this.#database.log.entries.filter(isUpsert);
+    const erased = new Set<string>();
+    this.#faults.rate = this.has.faults ? 0.05 : 0;
+    for (const { row } of upserts.filter(() => random.chance(0.15)))
+      if (await this.#operator.eraseRow(row)) erased.add(row.id);
+    for (const entry of this.#database.log.entries.filter(
+      ({ row, body }) => body && erased.has(row?.id) && !this.has.failover,
+    )) {
+      this.#deliveries.push({ kind: "again", entry, body: entry.body });
+    }
+    this.#send(Infinity);
+    this.#erasedRows = erased.size > 0;
+    await this.#finish();
+    await this.#direct.keepHouse();
+    expectEqual("erasure: it has no receipt", (await this.#direct.status()).row_erasures, []);
+    const bodies = (await this.#direct.held()).map(({ body }) => JSON.stringify(body)).join();
+    const kept = await this.#readMarks();
+    for (const { row } of upserts.filter((one) => erased.has(one.row.id))) {
+      const mark = `${row.values.mark}`;
+      if (this.#histories.of(row.id).at(-1).row === row && isUpsert(this.#histories.of(row.id).at(-1))) continue;
+      const holder =
+        TENANTS.find((tenant) => kept.get(tenant)?.has(mark)) ??
+        (bodies.includes(`mark\\":\\"${mark}\\"`) && "a held event");
+      if (holder) throw new Violation("erasure: an earlier value is kept", `${holder} has ${row.id} ${mark}`);
+      this.#tally.add("row_erasures");
+    }
   }
 
   /** A violation is kept for later, as the product would take an error here for one of its own. */
@@ -183,6 +262,7 @@ class Simulation {
       const id = this.#idOf(account, table, key);
       const mark = image && /"mark":"(\w+)"/.exec(image)[1];
       this.trace?.(`    ${tenant} ${mark ? `+ ${id} ${mark}` : `- ${id}`}`);
+      if (image && !this.has.delivery_changes) this.#policies.checkWithheld(`a line for ${tenant}`, table, image);
       const { position } = this.#pipeline;
       if (mark) this.#isolation.checkUpsert(tenant, account, id, mark, this.#committed, position);
       else this.#isolation.checkRemoval(tenant, account, id, position);
@@ -234,7 +314,12 @@ class Simulation {
       // The router is idle once it has routed all that was there when it last read.
       if (!(await this.#route()) || this.#committed < this.#deliveries.length) continue;
       // A command that raced the last window may have undone a mapping.
-      if (!(await operator.mapStores(1)) && !(await operator.acceptFailover()) && !(await operator.discardInvalid()))
+      if (
+        !(await operator.mapStores(1)) &&
+        !(await operator.acceptFailover()) &&
+        !(await operator.discardInvalid()) &&
+        !(await operator.discardExpired())
+      )
         return;
     }
     throw new Violation("progress: the router is never idle", `after message ${this.#committed}`);
@@ -269,11 +354,14 @@ class Simulation {
     faults.broken = broken;
     let status = await this.#settle();
     const view = { by: "arrival", upTo: this.#deliveries.length } as const;
-    const convergence = new Convergence(this.#oracle, view, this.#mappings, this.#tally);
+    const convergence = new Convergence(this.#oracle, view, this.#mappings, this.#policies, this.#tally);
+    const historyTables = new HistoryTables(this.#histories, this.#policies, this.has, this.#tally);
     const check = async (tenant: string) => {
       const held = await rowsHeldBy(this.world.warehouse, tenant, this.#idOf);
       if (!this.#mappings.erasedTenants.has(tenant)) convergence.check(tenant, held);
       else if (held.size > 0) throw new Violation("erasure: the warehouse keeps rows", tenant);
+      if (this.has.history && !this.#erasedRows)
+        historyTables.check(tenant, await this.#readVersions(tenant), held, convergence.doubted);
     };
     for (const tenant of TENANTS) if (tenant !== broken) await check(tenant);
     if (broken !== undefined) {
@@ -281,6 +369,8 @@ class Simulation {
       status = await this.#settle();
       await check(broken);
     }
+    // An erasure discards held events and retracts lines.
+    if (this.#erasedRows) return convergence.doubted;
     await checkFinalCounts(this.#direct, this.#deliveries, this.#oracle, this.has, this.#operator.markedForDiscard);
     this.#checkRetractions((status as { retracted?: number }).retracted);
     return convergence.doubted;
@@ -312,6 +402,7 @@ class Simulation {
       accounts: entries.filter(({ account }) => account !== "acme").length,
       mysql: Number(has.mysql),
       mysql_text_keys: Number(has.mysql && namesTextKey),
+      policies: Number(has.policies),
       small_windows: Number(has.small_windows),
     });
   }

@@ -17,6 +17,7 @@ test("any graph of tables, in any order and with crashes, converges with no valu
     "values checked after a purge",
     "values checked in source order",
     "seeds that retracted",
+    "whole histories compared",
   ];
   expect([...TRAITS, ...checks].filter((name) => !(counts[name] > 0))).toEqual([]);
 

@@ -43,6 +43,15 @@ const SHARES = {
   erasures: 0.15,
   /** An erasure may come while events wait for their table or for a new generation. */
   erasures_before_replay: 1,
+  /** Tables withhold or hash columns, and rows have a credential. */
+  policies: 0.25,
+  history: 0.35,
+  /** Policies, histories and the hash key change on the way, with and without a purge. */
+  delivery_changes: 0.5,
+  /** Loaded objects and deleted rows' records expire at once. */
+  retention: 0.3,
+  /** Once the stream is drained, some rows' earlier values are erased, and their events come again. */
+  row_erasures: 0.12,
   // How the product runs.
   faults: 0.45,
   small_windows: 0.25,
@@ -79,6 +88,9 @@ export function drawTraits(random: Random, limits: Limits): Traits {
   has.invalid_across_failover &&= has.invalid && has.failover;
   has.erasures &&= has.erasures_before_replay || !hasReplays(has);
   has.erasures_before_replay &&= has.erasures && hasReplays(has);
+  has.delivery_changes &&= (has.policies || has.history) && !has.late_tables;
+  // Otherwise an event could be older than the horizon when it first comes, and the oracle knows no horizon.
+  has.retention &&= isOrdered(has) && !hasReplays(has) && !has.invalid;
   return has;
 }
 

@@ -69,7 +69,7 @@ export function rowsHeldBy(
   const target = { tenant: MappedTenant.fromMapping({ company_id: "co", tenant_id }), database: tenant_id };
   return warehouse.snapshot(target, async ({ tables, read }) => {
     const rows: HeldRows = new Map();
-    for (const table of tables) {
+    for (const table of tables.filter(({ history }) => !history)) {
       for await (const page of read(table)) {
         for (const [, account, key, ...cells] of page) {
           const id = idOf(account, table.source, key);

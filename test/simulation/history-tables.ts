@@ -1,0 +1,110 @@
+import { MappedTenant } from "../../src/model/mapped-tenant.js";
+import type { Warehouse } from "../../src/warehouse/warehouse.js";
+import type { Histories } from "./histories.js";
+import { type Entry, isUpsert } from "./log.js";
+import type { Policies } from "./policies.js";
+import type { Tally } from "./tally.js";
+import type { Traits } from "./traits.js";
+import { expectEqual, Violation } from "./violation.js";
+import type { HeldRows } from "./world.js";
+
+/** One row of a history table. */
+export interface Version {
+  readonly id: string;
+  readonly table: string;
+  readonly op: string;
+  readonly order: number;
+  readonly mark: string | null;
+  readonly text: string;
+}
+
+/** All of a tenant's history tables, in order. */
+export function versionsOf(
+  warehouse: Warehouse,
+  tenant_id: string,
+  idOf: (account: string, table: string, key: string) => string,
+) {
+  const target = { tenant: MappedTenant.fromMapping({ company_id: "co", tenant_id }), database: tenant_id };
+  return warehouse.snapshot(target, async ({ tables, read }) => {
+    const versions: Version[] = [];
+    for (const one of tables.filter(({ history }) => history)) {
+      const table = one.history.of;
+      for await (const page of read(one)) {
+        for (const [, account, key, ...cells] of page) {
+          const {
+            _cdc_op: op,
+            _cdc_order,
+            mark = null,
+          } = Object.fromEntries(one.columns.map(({ name }, at) => [name, cells[at]]));
+          versions.push({
+            id: idOf(account, table, key),
+            table,
+            op,
+            order: Number(_cdc_order),
+            mark,
+            text: cells.join(),
+          });
+        }
+      }
+    }
+    return versions.sort((a, b) => a.order - b.order);
+  });
+}
+
+/** What must hold of the history tables once the stream is drained. `lakes.ts` checks that no version is foreign. */
+export class HistoryTables {
+  constructor(
+    private readonly histories: Histories,
+    private readonly policies: Policies,
+    private readonly has: Traits,
+    private readonly tally: Tally,
+  ) {}
+
+  /** `doubted` are the rows whose outcome the oracle leaves open. */
+  check(tenant: string, versions: readonly Version[], current: HeldRows, doubted: readonly string[]) {
+    const { policies, has } = this;
+    expectEqual("history: an order is there twice", new Set(versions.map(({ order }) => order)).size, versions.length);
+    for (const id of new Set([...current.keys(), ...versions.map((one) => one.id)])) {
+      const entries = this.histories.of(id);
+      const table = entries[0].table.name;
+      if (!policies.hasHistory(table) || policies.interrupted.has(table) || doubted.includes(id)) continue;
+      const own = versions.filter((one) => one.id === id);
+      const what = `${tenant} has ${id} as ${own.map(({ op, mark }) => mark ?? op).join(" ") || "nothing"}`;
+      this.#checkOnce(what, own, entries);
+      const last = own.at(-1)?.mark ?? undefined;
+      // A purge takes the purged store's removals, and leaves what the row was under the tenant's other stores.
+      if (last !== current.get(id)?.mark && (current.has(id) || !has.purges))
+        throw new Violation(
+          "history: it ends otherwise than the current table",
+          `${what}, and now ${current.get(id)?.mark}`,
+        );
+      this.tally.add("history");
+      if (!current.has(id) || !this.#isWhole(id)) continue;
+      const marks = entries.map(({ row }) => row.values.mark);
+      expectEqual(`history: a version is missing`, `${id} ${own.map(({ mark }) => mark)}`, `${id} ${marks}`);
+      if (marks.length > 1) this.tally.add("whole histories compared");
+    }
+  }
+
+  /** A version follows itself only if a snapshot has sent it again. */
+  #checkOnce(what: string, own: readonly Version[], entries: readonly Entry[]) {
+    let run = 0;
+    for (const [at, { mark }] of own.entries()) {
+      run = mark !== null && mark === own[at - 1]?.mark ? run + 1 : 1;
+      if (run > 1 && run > entries.filter((entry) => isUpsert(entry) && entry.row.values.mark === mark).length)
+        throw new Violation("history: a version is there twice", what);
+    }
+  }
+
+  /** Whether every version of the row was its present tenant's, and nothing lets the product leave one out. */
+  #isWhole(id: string): boolean {
+    const { has } = this;
+    if (has.mappings || has.invalid || has.discards || has.erasures || has.failover || this.policies.hasChanged)
+      return false;
+    const entries = this.histories.of(id);
+    if (entries.length === 0 || !entries.every(isUpsert)) return false;
+    const places = entries.map(({ row: { links } }) => `${links.isFiltered} ${links.store ?? links.parent?.id}`);
+    const { store, parent } = entries[0].row.links;
+    return new Set(places).size === 1 && (store !== null || (parent !== undefined && this.#isWhole(parent.id)));
+  }
+}
