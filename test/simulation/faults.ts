@@ -89,6 +89,11 @@ export class Faults {
         if (target.tenant.tenantId === this.broken) throw new Injected("the warehouse is down");
         return this.#around(`a ${method}`, () => warehouse[method](target, ...rest));
       };
-    return { load: guarded("load"), ledger: guarded("ledger"), clear: guarded("clear"), drop: guarded("drop") } as Warehouse;
+    return {
+      load: guarded("load"),
+      ledger: guarded("ledger"),
+      clear: guarded("clear"),
+      drop: guarded("drop"),
+    } as Warehouse;
   }
 }

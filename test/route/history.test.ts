@@ -1,0 +1,171 @@
+import { expect } from "vitest";
+import { applyConfig } from "../../src/operations/config-apply.js";
+import { moveStore } from "../../src/operations/stores.js";
+import { rebuildTenant } from "../../src/operations/tenants.js";
+import { create, keyChange, remove, TOAST, truncate, update } from "../support/events.js";
+import type { Scenario } from "./rules-change.js";
+import { scenario } from "./scenario.js";
+
+const tablesWith = (history: boolean) => ({
+  orders: { key: "id", store: "store", history },
+  items: { key: "id", parent: { table: "orders", via: "order_id" }, history },
+});
+const settings = { tables: tablesWith(true) };
+const order = (store: string, v: string, id = 1) => ({ id, store, v });
+const item = (v: string, more: object = {}) => ({ id: 7, order_id: 1, v, ...more });
+const versions = (p: Scenario, tenant: string, table: string) => p.history(tenant, table).map(({ op, v }) => v ?? op);
+
+scenario(
+  "each version is there once, with its commit time, and a removal has only the key",
+  async (p) => {
+    const events = [
+      create("orders", order("north", "a")),
+      update("orders", order("north", "b")),
+      remove("orders", { id: 1 }),
+    ];
+    await p.play(...events, ...events);
+    const history = p.history("t1", "orders");
+    expect(history).toMatchObject([
+      { op: "upsert", v: "a" },
+      { op: "upsert", v: "b" },
+      { op: "delete", id: "1", store: null, v: null },
+    ]);
+    expect(history.map(({ at }) => Date.parse(at.replace(" ", "T").replace(/\+00$/, "Z")))).toEqual(
+      events.map(({ source }) => source.ts_ms),
+    );
+  },
+  settings,
+);
+
+scenario(
+  "a raw removal says why, and has the position of its own event",
+  async (p) => {
+    const [moved, deleted] = [update("orders", order("south", "b")), remove("items", { id: 7 })];
+    await p.play(create("orders", order("north", "a")), create("items", item("x")), moved, deleted, truncate("orders"));
+    const removals = (tenant: string) =>
+      p
+        .rawChanges(tenant)
+        .flatMap(({ op, table, reason, position }) => (op === "remove" ? [[table, reason, position?.lsn]] : []));
+    expect(removals("t1")).toEqual([
+      ["orders", "leave", moved.source.lsn],
+      ["items", "leave", undefined],
+    ]);
+    expect(removals("t2")).toEqual([
+      ["items", "delete", deleted.source.lsn],
+      ["orders", "delete", undefined],
+    ]);
+  },
+  { tables: tablesWith(false) },
+);
+
+scenario(
+  "a key change is a delete and an upsert",
+  async (p) => {
+    await p.play(create("orders", order("north", "a")), ...keyChange("orders", { id: 1 }, order("north", "a", 2)));
+    expect(p.history("t1", "orders").map(({ op, id }) => `${op} ${id}`)).toEqual(["upsert 1", "delete 1", "upsert 2"]);
+  },
+  settings,
+);
+
+scenario(
+  "held versions come in order, each with the values that it left out",
+  async (p) => {
+    const parent = create("orders", order("west", "a"));
+    const held = [
+      create("items", item("x", { note: "1" })),
+      update("items", item("y", { note: TOAST })),
+      update("items", item("z", { note: "2" })),
+    ];
+    await p.play(...held, parent, update("orders", order("west", "b")));
+    await p.map(["acme", "west", "co", "t1"]);
+    expect(await p.play()).toEqual({ routed: 5 });
+    expect(p.history("t1", "items").map(({ v, note }) => v + note)).toEqual(["x1", "y1", "z2"]);
+    expect(versions(p, "t1", "orders")).toEqual(["a", "b"]);
+    expect(p.rows("t1", "items")).toEqual([item("z", { note: "2" })]);
+  },
+  settings,
+);
+
+scenario(
+  "a held version from before a move is left out",
+  async (p) => {
+    const before = [create("orders", order("east", "a")), create("items", item("x"))];
+    await p.play(
+      ...before,
+      update("orders", order("west", "b")),
+      update("orders", order("west", "c")),
+      update("items", item("y")),
+      update("items", item("z")),
+    );
+    await p.map(["acme", "west", "co", "t1"]);
+    expect(await p.play()).toEqual({ routed: 4, superseded: 2 });
+    expect([versions(p, "t1", "orders"), versions(p, "t1", "items")]).toEqual([
+      ["b", "c"],
+      ["y", "z"],
+    ]);
+  },
+  settings,
+);
+
+scenario(
+  "a version that overtook a move is taken out again",
+  async (p) => {
+    const [first, move, late] = [
+      create("orders", order("north", "a")),
+      update("orders", order("south", "b")),
+      create("items", item("x")),
+    ];
+    await p.play(first, late);
+    expect(versions(p, "t1", "items")).toEqual(["x"]);
+    await p.play(move);
+    expect([versions(p, "t1", "items"), versions(p, "t2", "items")]).toEqual([[], ["x"]]);
+  },
+  settings,
+);
+
+scenario(
+  "turning it on starts from the current images, and turning it off with a purge drops it",
+  async (p) => {
+    await p.play(create("orders", order("north", "a")), update("orders", order("north", "b")));
+    p.reconfigure(settings);
+    await applyConfig(p.control, "keep");
+    await p.play();
+    await p.play(update("orders", order("north", "c")));
+    expect(versions(p, "t1", "orders")).toEqual(["b", "c"]);
+    p.reconfigure({ tables: tablesWith(false) });
+    await applyConfig(p.control, "purge");
+    await p.play();
+    expect(versions(p, "t1", "orders")).toEqual([]);
+  },
+  { tables: tablesWith(false) },
+);
+
+scenario(
+  "a rebuild keeps it, with the batches that it skips, and refills a lost one",
+  async (p) => {
+    await p.play(create("orders", order("north", "a")));
+    await pauseTenant(p.control, "t1", true);
+    await p.play(update("orders", order("north", "b")), update("orders", order("north", "c")));
+    await rebuildTenant(p.control, "t1");
+    await pauseTenant(p.control, "t1", false);
+    await p.play();
+    expect(versions(p, "t1", "orders")).toEqual(["a", "b", "c"]);
+    p.warehouse.databases.delete("t1");
+    await rebuildTenant(p.control, "t1");
+    await p.play();
+    expect(versions(p, "t1", "orders")).toEqual(["a", "b", "c"]);
+  },
+  settings,
+);
+
+scenario(
+  "a purge takes a store's versions, even when their raw objects are gone",
+  async (p) => {
+    await p.play(create("orders", order("north", "a")), create("orders", order("north2", "b", 2)));
+    for (const path of p.lake.objects.keys()) if (path.startsWith("raw/")) p.lake.objects.delete(path);
+    await moveStore(p.control, { source: "kds", account: "acme", store: "north", tenant: "t2", history: "purge" });
+    await p.play();
+    expect([versions(p, "t1", "orders"), versions(p, "t2", "orders")]).toEqual([["b"], ["a"]]);
+  },
+  settings,
+);
