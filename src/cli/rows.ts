@@ -98,8 +98,9 @@ function describe({ table, tables, not_found, tenants, undecided_events }: RowEr
   const more = tenants.length > TENANTS_SHOWN ? `, and ${tenants.length - TENANTS_SHOWN} more` : "";
   return [
     ...tables.map(({ table, rows, deleted }) => `  ${plural(rows, "row")} of ${table}, ${deleted} of them deleted`),
-    not_found > 0 && `  ${plural(not_found, "key")} of ${table} that the state has no row for`,
     `in the state, and in the lakes and warehouses of: ${tenants.slice(0, TENANTS_SHOWN).join(", ") || "no tenant"}${more}`,
+    not_found > 0 &&
+      `NOT found: ${plural(not_found, "key")} of ${table}. Each counts as that of a row whose record has expired, so check the spelling.`,
     kept > 0 &&
       `NOT erased: the present values of ${plural(kept, "row")} that the source still has. Delete or anonymise those there first.`,
     undecided_events > 0 &&

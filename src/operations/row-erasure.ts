@@ -4,7 +4,7 @@ import { possibleHoldersOf } from "../ownership/erase-values.js";
 import { tenantsEverOf } from "../ownership/grounds.js";
 import type { Row } from "../ownership/row.js";
 import type { Registries } from "../registry/directory.js";
-import { isErasedKey } from "../rows/keys.js";
+import { digest, isErasedKey } from "../rows/keys.js";
 import type { Scope } from "../rows/scope.js";
 import { audit, readAudit } from "../state/audit.js";
 import { countUnattributed } from "../state/held.js";
@@ -15,6 +15,7 @@ import { addRowErasure, ROWS_ERASED, readRowErasures, tenantsToErase } from "../
 import { childrenAfter, childrenOf } from "../state/rows.js";
 import { readSources } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
+import { loosestSpelling } from "../values/key-value.js";
 import { type Control, selectSources } from "./control.js";
 import { findTyped, keyColumnsOf, scopesNamed } from "./row-key.js";
 import { readStatus } from "./status.js";
@@ -22,6 +23,13 @@ import { SourceReader } from "./view.js";
 
 export const MAX_ERASED_KEYS = 100_000;
 const PAGE_ROWS = 2000;
+const KEYS_SHOWN = 10;
+
+/** A table of one source and account. */
+interface TablePart {
+  readonly reader: SourceReader;
+  readonly scope: Scope;
+}
 
 export interface RowSelection {
   readonly table: string;
@@ -35,7 +43,7 @@ export interface RowSelection {
 export interface RowErasureSummary {
   readonly table: string;
   readonly keys: number;
-  /** Keys of which the state knows no row, as after `retain`. They are looked for in every tenant of their account. */
+  /** Keys of which the state knows no row, which may have expired under `retain`. They are looked for in every tenant of their account. */
   readonly not_found: number;
   /** The rows, descendants included. The source still has those that are not `deleted`, and their present values stay. */
   readonly tables: readonly { readonly table: string; readonly rows: number; readonly deleted: number }[];
@@ -60,7 +68,7 @@ export async function planRowErasure({ config, state }: Control, selection: RowS
     throw new UsageError(`That is more than ${MAX_ERASED_KEYS} keys. Split them over several commands.`);
   const registries = await readRegistries(state);
   const survey = new Survey(state, registries, descendants);
-  const places: { readonly reader: SourceReader; readonly scope: Scope }[] = [];
+  const places: TablePart[] = [];
   for (const source of await selectSources(state, config, selection.source)) {
     const reader = await SourceReader.open(state, source, registries.directory);
     for (const scope of scopesNamed(reader, table, selection.account)) places.push({ reader, scope });
@@ -84,7 +92,7 @@ export async function planRowErasure({ config, state }: Control, selection: RowS
       );
       const rows = page.slice(0, count).flatMap((key) => {
         const row = findTyped(view, scope, key, columns);
-        if (row === undefined || (row.isUnseen && row.doubts === null)) return [];
+        if (row === undefined) return [];
         // The same key is another row in each source and account, and so another person's.
         if (found.has(key))
           throw new UsageError(
@@ -105,13 +113,7 @@ export async function planRowErasure({ config, state }: Control, selection: RowS
   const unknown = keys.filter((key) => !found.has(key));
   const rows = [...found.values()];
   if (unknown.length > 0) {
-    const [place, other] = places;
-    if (place === undefined || other !== undefined) {
-      const next = "Check the keys. If their records have expired, say whose they were with --source and --account";
-      throw new UsageError(
-        `The state has no row of ${table} for ${unknown.length} of the keys, such as ${unknown[0]}. ${next}.`,
-      );
-    }
+    const place = placeOfExpired(places, table, unknown);
     const { catalog } = place.reader;
     const account = place.scope.account.name;
     for (const key of unknown) rows.push({ sourceId: catalog.sourceId, account, key });
@@ -127,6 +129,20 @@ export async function planRowErasure({ config, state }: Control, selection: RowS
     undecided_events: await countUnattributed(state, [table, ...survey.tables.keys()]),
   };
   return { summary, descendants, rows };
+}
+
+/** A key that the state does not know is a slip, unless its record may have expired. A receipt for it would claim too much. */
+function placeOfExpired(places: readonly TablePart[], table: string, keys: readonly string[]): TablePart {
+  const [place, other] = places.filter(({ scope }) => scope.facts.horizon !== null);
+  if (place !== undefined && other === undefined) return place;
+  const more = keys.length > KEYS_SHOWN ? `, or ${keys.length - KEYS_SHOWN} others` : "";
+  const next =
+    place === undefined
+      ? "Correct or remove each such key"
+      : "If its record has expired, say whose it was with --source and --account";
+  throw new UsageError(
+    `The state has no row of ${table} with the key ${keys.slice(0, KEYS_SHOWN).join(", or ")}${more}. ${next}.`,
+  );
 }
 
 /** Counts rows and their tenants, with all that is beneath them if that is asked for. */
@@ -167,7 +183,7 @@ class Survey {
   }
 }
 
-/** From this commit on, the erasure is finished by any run. Gives its id. */
+/** From this commit on, the erasure is finished by any run. Gives its id, or that of the same erasure if one is under way. */
 export function startRowErasure(
   { state, actor }: Control,
   { summary, descendants, rows }: RowErasurePlan,
@@ -175,7 +191,16 @@ export function startRowErasure(
   return state.transaction(async (sql) => {
     await interruptRouters(sql);
     const { table } = summary;
-    const erasure = await addRowErasure(sql, { actor, ...summary });
+    const asked = digest(
+      JSON.stringify([
+        table,
+        descendants,
+        rows.map(({ sourceId, account, key }) => [sourceId, account, loosestSpelling(key)]),
+      ]),
+    );
+    const unfinished = (await readRowErasures(sql)).find(({ request }) => request.asked === asked);
+    if (unfinished !== undefined) return unfinished.id;
+    const erasure = await addRowErasure(sql, { actor, asked, ...summary });
     for (const [sourceId, own] of groupBy(rows, ({ sourceId }) => `${sourceId}`)) {
       const named = own.map(({ account, key }): [string, string] => [account, key]);
       await addIntent(sql, Number(sourceId), { kind: "erase_rows", erasure, table, rows: named, descendants });

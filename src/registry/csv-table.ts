@@ -115,7 +115,10 @@ function findHeader(lines: readonly string[], columns: Columns, refusal: Refusal
   const cause =
     nearest.missing === columns.required ? "there is no header" : `the header lacks ${nearest.missing.join(", ")}`;
   const optional = Object.keys(columns.optional).join(", ");
-  throw refusal(nearest.line, `${cause}. Name the columns ${columns.required.join(", ")}, and optionally ${optional}.`);
+  throw refusal(
+    nearest.line,
+    `${cause}. Name the columns ${columns.required.join(", ")}${optional && `, and optionally ${optional}`}.`,
+  );
 }
 
 function cellsOf(line: string, delimiter: string): string[] {

@@ -7,6 +7,8 @@ import { one, type Sql, type State } from "./sql.js";
 /** What the receipt says. It has no key, as a key can be personal data too. */
 export interface RowErasureRequest {
   readonly actor: string;
+  /** A digest of the rows, by which the same command finds this erasure again. The receipt leaves it out. */
+  readonly asked: string;
   readonly table: string;
   readonly keys: number;
 }
@@ -37,7 +39,7 @@ export async function finishRowErasures(state: State): Promise<void> {
   if (done.length === 0) return;
   await state.compact();
   for (const [id, text] of done) {
-    const { actor, ...request }: RowErasureRequest = JSON.parse(text);
+    const { actor, asked: _, ...request }: RowErasureRequest = JSON.parse(text);
     await state.transaction(async (sql) => {
       const isOurs = (await sql.run("delete from row_erasures where id = ?", [id])) === 1;
       if (isOurs) await audit(sql, actor, ROWS_ERASED, { erasure: id, ...request });

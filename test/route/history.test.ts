@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { applyConfig } from "../../src/operations/config-apply.js";
 import { moveStore } from "../../src/operations/stores.js";
-import { rebuildTenant } from "../../src/operations/tenants.js";
+import { rebuildTenant, switchTenant } from "../../src/operations/tenants.js";
 import { create, keyChange, remove, TOAST, truncate, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario } from "./scenario.js";
@@ -40,8 +40,9 @@ scenario(
 scenario(
   "a raw removal says why, and has the position of its own event",
   async (p) => {
+    await p.play(create("orders", order("north", "a")), create("items", item("x")));
     const [moved, deleted] = [update("orders", order("south", "b")), remove("items", { id: 7 })];
-    await p.play(create("orders", order("north", "a")), create("items", item("x")), moved, deleted, truncate("orders"));
+    await p.play(moved, deleted, truncate("orders"));
     const removals = (tenant: string) =>
       p
         .rawChanges(tenant)
@@ -144,10 +145,10 @@ scenario(
   "a rebuild keeps it, with the batches that it skips, and refills a lost one",
   async (p) => {
     await p.play(create("orders", order("north", "a")));
-    await pauseTenant(p.control, "t1", true);
+    await switchTenant(p.control, "t1", "pause");
     await p.play(update("orders", order("north", "b")), update("orders", order("north", "c")));
     await rebuildTenant(p.control, "t1");
-    await pauseTenant(p.control, "t1", false);
+    await switchTenant(p.control, "t1", "resume");
     await p.play();
     expect(versions(p, "t1", "orders")).toEqual(["a", "b", "c"]);
     p.warehouse.databases.delete("t1");

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { applyConfig } from "../../src/operations/config-apply.js";
 import { planConfig } from "../../src/operations/config-plan.js";
+import { switchTenant } from "../../src/operations/tenants.js";
 import { create, remove, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
@@ -100,13 +101,13 @@ scenario(
 scenario(
   "a purge does not wait for a paused tenant's lake, and its waiting batches bring nothing back",
   async (p) => {
-    await pauseTenant(p.control, "t1", true);
+    await switchTenant(p.control, "t1", "pause");
     await p.play(create("users", user(1)));
     p.reconfigure(settings({ exclude: ["email"] }));
     await applyConfig(p.control, "purge");
     await p.play();
     expect(p.lakeText()).not.toContain("@mail");
-    await pauseTenant(p.control, "t1", false);
+    await switchTenant(p.control, "t1", "resume");
     await p.play();
     expect(p.rows("t1", "users")).toEqual([{ id: 1, store: "north", name: "Ann" }]);
   },

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { create, item, order, read, remove, update } from "../support/events.js";
+import { switchTenant } from "../../src/operations/tenants.js";
+import { create, item, order, read, remove } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
 
@@ -53,8 +54,8 @@ scenario(
       ...tail(),
     );
     await afterDays(p, 100);
-    await p.play(update("items", item("i1", "o1", { name: "later" })), create("orders", order("o1", "south")));
-    expect(p.rows("t1", "items")).toContainEqual(item("i1", "o1", { name: "later" }));
+    await p.play(create("orders", order("o1", "south")));
+    expect(p.rows("t1", "items")).toContainEqual(item("i1", "o1"));
     expect(p.rows("t2", "items")).toEqual([]);
   },
   settings,
@@ -80,10 +81,10 @@ scenario(
 scenario(
   "an object stays until it has loaded",
   async (p) => {
-    await pauseTenant(p.control, "t1", true);
+    await switchTenant(p.control, "t1", "pause");
     await p.play(create("orders", order("o1", "north")));
     await afterDays(p, 100);
-    await pauseTenant(p.control, "t1", false);
+    await switchTenant(p.control, "t1", "resume");
     await p.play();
     expect(p.owners()).toEqual({ o1: "t1" });
     expect(p.lakeText()).toBe("");

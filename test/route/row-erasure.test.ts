@@ -5,6 +5,7 @@ import {
   readRowErasure,
   startRowErasure,
 } from "../../src/operations/row-erasure.js";
+import { switchTenant } from "../../src/operations/tenants.js";
 import { create, remove, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
@@ -87,9 +88,10 @@ scenario(
 scenario(
   "held events lose them too, and the newest is still delivered",
   async (p) => {
-    const anonymised = { ...update("people", person("gone", "west")), before: person("Ada Secret", "west") };
     const invalid = create("people", { ...person("Ada Secret", "west"), deep: TOO_DEEP });
-    await p.play(invalid, update("people", person("Ada Secret", "west")), anonymised);
+    const valid = update("people", person("Ada Secret", "west"));
+    const anonymised = { ...update("people", person("gone", "west")), before: person("Ada Secret", "west") };
+    await p.play(invalid, valid, anonymised);
     await erase(p);
     await p.play(invalid, anonymised);
     expect(await everything(p)).not.toContain("Secret");
@@ -151,10 +153,12 @@ scenario(
   "there is no receipt until a paused tenant has followed",
   async (p) => {
     await p.play(create("people", person("Ada Secret")));
-    await pauseTenant(p.control, "t1", true);
+    await switchTenant(p.control, "t1", "pause");
     await p.play(remove("people", { id: 1 }));
     expect(await erase(p)).toEqual({ obstacle: expect.stringMatching(/t1 is blocked. It is paused/) });
-    await pauseTenant(p.control, "t1", false);
+    await erase(p);
+    expect((await p.status()).row_erasures).toHaveLength(1);
+    await switchTenant(p.control, "t1", "resume");
     await p.play();
     expect((await p.status()).row_erasures).toEqual([]);
     expect(await everything(p)).not.toContain("Secret");
@@ -186,6 +190,7 @@ test("a key that two accounts have needs the account", async () => {
   const p = await startScenario(settings);
   await p.play(create("people", person("Ada")), create("people", person("Eve"), { name: "zest" }));
   await expect(plan(p)).rejects.toThrow(/more than one source or account/);
-  await expect(plan(p, { keys: ["8"] })).rejects.toThrow(/no row of people for 1 of the keys/);
+  await expect(plan(p, { keys: ["8"] })).rejects.toThrow(/no row of people with the key 8/);
+  await expect(plan(p, { keys: ["1", "1.0"], account: "acme" })).rejects.toThrow(/with the key 1.0\. Correct/);
   expect((await plan(p, { account: "acme" })).rows).toMatchObject([{ account: "acme", key: "1" }]);
 });
