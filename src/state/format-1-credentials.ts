@@ -19,9 +19,11 @@ export async function allowDeliveredCredentials(sql: Sql): Promise<void> {
   const text = `select r.id, s.table_name, r.newest, case when octet_length(r.image) <= ${INLINE_BYTES} then r.image end
     from source_rows r join scopes s on s.id = r.scope_id
     where r.id > ? and r.id < ? and r.live = 1 and r.tenant_id > 0 order by r.id limit ?`;
-  for (const [sourceId, setupText] of await sql.tuples<[number, string]>("select id, setup from sources")) {
+  const sources = await sql.tuples<[number, string]>("select id, setup from sources");
+  // The file has one list for all sources, so each gets what any has delivered.
+  const found = new Map<string, Set<string>>();
+  for (const [sourceId, setupText] of sources) {
     const { tables, formerTables } = rulesOf(setupText);
-    const found = new Map<string, Set<string>>();
     const [first, end] = idRange(sourceId);
     for (let after: number | undefined = first; after !== undefined; ) {
       const page: Delivered[] = await sql.tuples(text, [after, end, PAGE_SIZE]);
@@ -36,10 +38,12 @@ export async function allowDeliveredCredentials(sql: Sql): Promise<void> {
       }
       after = page.at(-1)?.[0];
     }
-    const allowing = (table: Definition): Definition => {
-      const columns = found.get(table.name);
-      return columns ? { ...table, policy: { allow: [...columns].sort() } } : table;
-    };
+  }
+  const allowing = (table: Definition): Definition => {
+    const columns = found.get(table.name);
+    return columns ? { ...table, policy: { allow: [...columns].sort() } } : table;
+  };
+  for (const [sourceId, setupText] of sources) {
     const setup: Setup = JSON.parse(setupText);
     const allowed: Setup = { ...setup, tables: setup.tables.map(allowing), former: setup.former.map(allowing) };
     await saveSetup(sql, sourceId, JSON.stringify(allowed));
