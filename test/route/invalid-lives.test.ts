@@ -1,0 +1,43 @@
+import { expect } from "vitest";
+import { create, item, order, remove, update } from "../support/events.js";
+import { scenario } from "./scenario.js";
+
+// An invalid event cannot be applied, and still tells which life of a key its row, or a later claim, means.
+
+const deep = JSON.parse(`${"[".repeat(70)}${"]".repeat(70)}`);
+
+scenario(
+  "a claim that follows an invalid create does not bring the values of the key's earlier row",
+  async (p) => {
+    await p.play(
+      create("users", { id: "u1", name: "the earlier" }),
+      create("users", { id: "u1", name: "the later", deep }),
+      create("members", { id: "m1", store: "north", user_id: "u1" }),
+    );
+    expect(p.owners()).toEqual({ m1: "t1" });
+  },
+  {
+    tables: {
+      members: { key: "id", store: "store" },
+      users: { key: "id", claimed_by: { table: "members", via: "user_id" } },
+    },
+  },
+);
+
+scenario("the children of an earlier life follow its invalid move, and not the row that has its key now", async (p) => {
+  await p.play(
+    create("orders", order("o1", "north")),
+    create("items", item("i1", "o1")),
+    update("orders", order("o1", "south", { deep })),
+    create("orders", order("o1", "north2")),
+  );
+  expect(p.owners()).toEqual({ o1: "t1", i1: "t2" });
+});
+
+scenario("an invalid event that overtook its parent's next life keeps its children from the earlier one", async (p) => {
+  const first = [create("orders", order("o1", "north")), create("items", item("i1", "o1"))];
+  const again = [remove("orders", { order_guid: "o1" }), create("orders", order("o1", "south"))];
+  const invalid = update("items", item("i1", "o1", { deep }));
+  await p.play(...first, invalid, ...again, create("item_bumps", { bump_guid: "b1", item_guid: "i1" }));
+  expect(await p.reasons()).toEqual(["i1 invalid_message", "b1 missing_parent"]);
+});
