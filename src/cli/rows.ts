@@ -3,7 +3,7 @@ import { UsageError } from "../base/errors.js";
 import type { Control } from "../operations/control.js";
 import type { RowErasureSummary } from "../operations/row-erasure.js";
 import { reporting, withControl } from "./context.js";
-import { type Flags, plural, report } from "./output.js";
+import { describeDatabase, type Flags, plural, report } from "./output.js";
 import { untilErased } from "./wait.js";
 
 interface EraseFlags extends Flags {
@@ -93,7 +93,14 @@ async function keysFrom(
   return keys;
 }
 
-function describe({ table, tables, not_found, tenants, undecided_events }: RowErasureSummary): (string | false)[] {
+function describe({
+  table,
+  tables,
+  not_found,
+  tenants,
+  former_databases,
+  undecided_events,
+}: RowErasureSummary): (string | false)[] {
   const kept = tables.reduce((sum, { rows, deleted }) => sum + rows - deleted, 0);
   const more = tenants.length > TENANTS_SHOWN ? `, and ${tenants.length - TENANTS_SHOWN} more` : "";
   return [
@@ -103,6 +110,9 @@ function describe({ table, tables, not_found, tenants, undecided_events }: RowEr
       `NOT found: ${plural(not_found, "key")} of ${table}. Each counts as that of a row whose record has expired, so check the spelling.`,
     kept > 0 &&
       `NOT erased: the present values of ${plural(kept, "row")} that the source still has. Delete or anonymise those there first.`,
+    ...former_databases.map(
+      (one) => `NOT erased: the former database ${describeDatabase(one)}. Drop it, if it is still there.`,
+    ),
     undecided_events > 0 &&
       `NOT decided: ${plural(undecided_events, "held event")} with no readable key. Look at those with "tenant-cdc quarantine list".`,
   ];

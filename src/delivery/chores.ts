@@ -3,21 +3,13 @@ import { messageOf, UsageError } from "../base/errors.js";
 import { AREAS } from "../lake/paths.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { audit } from "../state/audit.js";
-import {
-  type Chore,
-  type ChoreRecord,
-  finishChore,
-  type NotErased,
-  postponeChore,
-  readChores,
-} from "../state/chores.js";
+import { type Chore, type ChoreRecord, finishChore, type NotErased, postponeChore } from "../state/chores.js";
 import { readMeta } from "../state/meta.js";
 import { type DatabaseName, readFormerCompanies, readFormerDatabases } from "../state/registries.js";
-import { markExported, readLoad, type TenantLoad } from "../state/tenant-loads.js";
+import { readLoad, type TenantLoad } from "../state/tenant-loads.js";
 import { DamagedError, OwnerError } from "../warehouse/ledger.js";
 import { sweepScratch } from "../warehouse/scratch.js";
 import type { Destination, Destinations } from "./destinations.js";
-import { exportTenant } from "./export.js";
 import { settleLake } from "./lake-writer.js";
 import { emptyArea } from "./objects.js";
 import { followPolicy } from "./policy-change.js";
@@ -30,9 +22,9 @@ type Of<Kind> = Extract<Chore, { kind: Kind }>;
 
 /**
  * Does a chore that the routers have done their part of. Each step can be repeated, and the chore stays until the
- * last, so it resumes after a crash. `working` is the tenant's warehouse, if that is known to work.
+ * last, so it resumes after a crash.
  */
-export async function doChore(stores: Stores, record: ChoreRecord, working: Destination | undefined): Promise<void> {
+export async function doChore(stores: Stores, record: ChoreRecord): Promise<void> {
   const { id, chore, after_sequence } = record;
   const load = await readLoad(stores.state, record.tenant_id);
   if (load === undefined || (load.must_clear ? 0 : load.loaded_sequence) < after_sequence) return;
@@ -46,25 +38,15 @@ export async function doChore(stores: Stores, record: ChoreRecord, working: Dest
   // Every other chore changes the tenant's objects. If it must wait, it is still due, and the next drain tries again.
   if (!(await settleLake(stores, load))) return;
   if (chore.kind === "erase") await erase(stores, load, id, chore);
-  else if (chore.kind === "purge") await purge(stores, load, id, chore, working);
-  else if (chore.kind === "policy") await followPolicy(stores, load, id, chore, working);
-  else if (chore.kind === "retraction") await retractLines(stores, load, { ...record, chore }, working);
-  else await relocation(stores, load, id, working);
+  else if (chore.kind === "purge") await purge(stores, load, id, chore);
+  else if (chore.kind === "policy") await followPolicy(stores, load, id, chore);
+  else if (chore.kind === "retraction") await retractLines(stores, load, { ...record, chore });
+  else await relocation(stores, load, id);
 }
 
-async function relocation(
-  stores: Stores,
-  { tenant }: TenantLoad,
-  id: number,
-  working: Destination | undefined,
-): Promise<void> {
+async function relocation(stores: Stores, { tenant }: TenantLoad, id: number): Promise<void> {
   const { state, destinations } = stores;
-  await markExported(state, tenant.tenantId, null, 0);
-  const exported = await gather(state, destinations.lake, tenant);
-  // During another chore the tables are half filled, or hold rows that are about to go.
-  if (exported && working && (await readChores(state, tenant.tenantId)).length === 1) {
-    await exportTenant(working.warehouse, { ...working.target, tenant }, destinations.lake);
-  }
+  await gather(state, destinations.lake, tenant);
   await finishChore(state, id);
 }
 

@@ -1,13 +1,15 @@
 import { join } from "node:path";
 import type { Lake } from "../lake/lake.js";
 import { areaPrefix, curatedPath, type LakePath } from "../lake/paths.js";
+import type { MappedTenant } from "../model/mapped-tenant.js";
 import { storeNameOf } from "../registry/directory.js";
 import { readMappings } from "../state/registries.js";
 import type { Sql } from "../state/sql.js";
-import { readLoad } from "../state/tenant-loads.js";
+import { oweExport, readLoad } from "../state/tenant-loads.js";
 import { makeTemporaryFolder, removeTemporaryFolder } from "../warehouse/scratch.js";
 import type { Target, Warehouse } from "../warehouse/warehouse.js";
 import type { Destination } from "./destinations.js";
+import { emptyArea } from "./objects.js";
 
 interface Exported {
   readonly table: string;
@@ -34,6 +36,15 @@ export async function exportUnlessOvertaken(
   if (inPlace && before.every((store) => kept.has(store))) return exported;
   await lake.remove(exported.map(({ path }) => path));
   return undefined;
+}
+
+/** Removes an export that a chore has made wrong. The tenant's loader writes another once the tenant has no chores. */
+export async function withdrawExport(sql: Sql, lake: Lake, tenant: MappedTenant): Promise<void> {
+  for await (const _ of lake.list(areaPrefix(tenant, "curated"))) {
+    await oweExport(sql, tenant.tenantId);
+    break;
+  }
+  await emptyArea(lake, tenant, "curated");
 }
 
 export async function storesOf(sql: Sql, tenantId: string): Promise<string[]> {

@@ -55,8 +55,6 @@ class Drain {
   #stage: Stage = "load";
   #batches: readonly BatchRecord[] = [];
   #warehouse: string | undefined;
-  /** Set once the warehouse is known to work. */
-  #destination: Destination | undefined;
 
   constructor(
     private readonly options: LoaderOptions,
@@ -95,12 +93,12 @@ class Drain {
       if (!(await markCleared(state, this.#tenantId, load.epoch))) return this.#rebuildAgain();
     }
     await this.#loadBatches(destination);
-    this.#destination = destination;
 
     const loaded = this.#batches.at(-1)?.id ?? load.loaded_batch;
     this.#batches = [];
-    if (exportEveryMs === undefined || loaded === load.exported_batch || load.exported_at >= now() - exportEveryMs)
-      return;
+    const isDue =
+      exportEveryMs !== undefined && loaded !== load.exported_batch && load.exported_at < now() - exportEveryMs;
+    if (!isDue && !load.owes_export) return;
     const stores = await storesOf(state, this.#tenantId);
     // During a chore the tables are half filled, or hold rows that are about to go.
     if ((await readChores(state, this.#tenantId)).length > 0) return;
@@ -200,7 +198,7 @@ class Drain {
       if (record.waits_for_routers) continue;
       this.#batches = [];
       this.#stage = record.chore.kind;
-      await doChore(this.options, record, this.#destination);
+      await doChore(this.options, record);
     }
   }
 }

@@ -5,10 +5,9 @@ import type { Amendment } from "../model/history.js";
 import { filterOf } from "../policy/filter.js";
 import { isDelivered, treatmentOf } from "../policy/treatment.js";
 import { type Chore, finishWithRefill } from "../state/chores.js";
-import { readTablesInForce } from "../state/setup.js";
+import { readTablesInForce, tableFrom } from "../state/setup.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 import type { Shape } from "../values/shape.js";
-import type { Destination } from "./destinations.js";
 import { rewriteHistory } from "./rewrite.js";
 import type { Stores } from "./stores.js";
 
@@ -16,27 +15,22 @@ import type { Stores } from "./stores.js";
 //
 //   1. With a purge, it takes the values out of the lines in the lake.
 //   2. Once the batches from before the apply have loaded, it drops the columns that go or change their form.
-//   3. It has the routers send the tables' rows again. That fills the columns that come, and starts a new history.
+//   3. It has the routers send the tables' rows again. That fills the columns that come.
 
 type PolicyChore = Extract<Chore, { kind: "policy" }>;
 
-export async function followPolicy(
-  stores: Stores,
-  load: TenantLoad,
-  id: number,
-  chore: PolicyChore,
-  working: Destination | undefined,
-): Promise<void> {
+export async function followPolicy(stores: Stores, load: TenantLoad, id: number, chore: PolicyChore): Promise<void> {
   const names = chore.tables.map(({ table }) => table);
-  const tables = new Map([...(await readTablesInForce(stores.state))].filter(([name]) => names.includes(name)));
+  const tables = new Map(chore.tables.map(({ table, rules }) => [table, tableFrom(rules)]));
+  const inForce = await readTablesInForce(stores.state);
   const rewrite = {
     about: { tables: names },
     edit: chore.purgesThrough === undefined ? undefined : tightening(tables),
-    amendments: () => amendmentsFor(chore, tables),
+    amendments: () => amendmentsFor(chore, inForce),
     loadedThrough: chore.through,
     tables: names,
   };
-  if (await rewriteHistory(stores, load, id, rewrite, working))
+  if (await rewriteHistory(stores, load, id, rewrite))
     await finishWithRefill(stores.state, id, load.tenant.tenantId, names);
 }
 
@@ -53,19 +47,18 @@ function tightening(tables: Tables): LineEdit {
   };
 }
 
-function amendmentsFor({ tables: changes, purgesThrough }: PolicyChore, tables: Tables): Amendment[] {
-  return changes.flatMap(({ table, changed, endsHistory }): Amendment[] => {
-    const rules = tables.get(table);
+function amendmentsFor({ tables: changes, purgesThrough }: PolicyChore, inForce: Tables): Amendment[] {
+  return changes.flatMap(({ table, rules: definition, changed, endsHistory }): Amendment[] => {
+    const rules = tableFrom(definition);
     const columns: Amendment = {
       kind: "columns",
       table,
-      isWithheld: (column, canHoldSecret) =>
-        rules !== undefined && !isDelivered(treatmentOf(rules, column, canHoldSecret)),
+      isWithheld: (column, canHoldSecret) => !isDelivered(treatmentOf(rules, column, canHoldSecret)),
       changed,
       purgesThrough,
     };
     // A later apply may have turned the history on again.
-    return endsHistory && purgesThrough !== undefined && !rules?.history
+    return endsHistory && purgesThrough !== undefined && !inForce.get(table)?.history
       ? [columns, { kind: "history", table }]
       : [columns];
   });

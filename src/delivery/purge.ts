@@ -8,20 +8,13 @@ import { readTablesInForce } from "../state/setup.js";
 import type { Sql } from "../state/sql.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 import { sameStore } from "../values/key-value.js";
-import type { Destination } from "./destinations.js";
 import { rewriteHistory } from "./rewrite.js";
 import type { Stores } from "./stores.js";
 
 type PurgeChore = Extract<Chore, { kind: "purge" }>;
 
 /** Takes out of a tenant's history what it got only through one store. */
-export async function purge(
-  stores: Stores,
-  load: TenantLoad,
-  id: number,
-  chore: PurgeChore,
-  working: Destination | undefined,
-): Promise<void> {
+export async function purge(stores: Stores, load: TenantLoad, id: number, chore: PurgeChore): Promise<void> {
   const { source, account, store } = chore;
   const sharing = await accountsStillSharing(stores.state, load.tenant.tenantId, chore);
   const isStillSharing = (one: string): boolean => (one === "" ? sharing.size > 0 : sharing.has(one));
@@ -40,7 +33,7 @@ export async function purge(
       { kind: "owner", source, account: one, owner: { store } },
       ...(isStillSharing(one) ? [] : [{ kind: "owner", source, account: one, owner: "shared" } as const]),
     ]);
-  if (!(await rewriteHistory(stores, load, id, { about: { store }, edit, amendments }, working))) return;
+  if (!(await rewriteHistory(stores, load, id, { about: { store }, edit, amendments }))) return;
   // A row that has passed to another of the tenant's stores has just lost the entry of its current version.
   const histories = [...(await readTablesInForce(stores.state))].flatMap(([table, { history }]) =>
     history ? table : [],

@@ -4,30 +4,28 @@ import { compress, decompress } from "../lake/raw.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { readFormerCompanies } from "../state/registries.js";
 import type { Sql } from "../state/sql.js";
+import { withdrawExport } from "./export.js";
 import { FAILURE_FILE } from "./failed-packages.js";
 import { emptyArea, forEachObject } from "./objects.js";
 
-/** Brings in what is under the tenant's former companies, but for an export, which goes. Tells whether there was one. */
-export async function gather(sql: Sql, lake: Lake, tenant: MappedTenant): Promise<boolean> {
-  let exported = false;
+/** Brings in what is under the tenant's former companies. An export is written anew. */
+export async function gather(sql: Sql, lake: Lake, tenant: MappedTenant): Promise<void> {
   for (const former of await readFormerCompanies(sql, tenant)) {
-    exported = (await relocate(lake, former, tenant)) || exported;
+    await relocate(lake, former, tenant);
+    await withdrawExport(sql, lake, former);
   }
-  return exported;
 }
 
 /**
- * Moves a tenant's raw objects and failed packages from a former company's paths to its present ones, and removes the
- * rest. Each is written before it is removed, so a reader that looks in the former place first always finds it.
- * Tells whether there was an export.
+ * Moves a tenant's raw objects and failed packages from a former company's paths to its present ones.
+ * Each is written before it is removed, so a reader that looks in the former place first always finds it.
  */
-async function relocate(lake: Lake, former: MappedTenant, tenant: MappedTenant): Promise<boolean> {
+async function relocate(lake: Lake, former: MappedTenant, tenant: MappedTenant): Promise<void> {
   await emptyArea(lake, former, "load");
   await forEachObject(lake, former, async (path, object) => {
     await lake.put(relocatedPath(path, former, tenant), await withCompany(path, object, tenant.companyId));
     await lake.remove([path]);
   });
-  return (await emptyArea(lake, former, "curated")) > 0;
 }
 
 /** A damaged object, or one that is not ours, moves as it is. */

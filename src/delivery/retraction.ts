@@ -13,7 +13,6 @@ import { countRetracted, finishRetractions, readRetractions } from "../state/ret
 import { readSource } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
-import type { Destination } from "./destinations.js";
 import { forEachObject, startOfLines } from "./objects.js";
 import { type Rewrite, rewriteHistory } from "./rewrite.js";
 import type { Stores } from "./stores.js";
@@ -35,12 +34,7 @@ const ROWS_PER_INTENT = 5000;
 const CLOCK_SLACK_MS = 10 * 60_000;
 
 /** Call it after `settleLake`. */
-export async function retractLines(
-  stores: Stores,
-  load: TenantLoad,
-  record: RetractionChore,
-  working: Destination | undefined,
-): Promise<void> {
+export async function retractLines(stores: Stores, load: TenantLoad, record: RetractionChore): Promise<void> {
   const { state, destinations } = stores;
   const { id, chore, tenant_id: tenant } = record;
   const others = (await readChores(state, tenant)).filter((other) => other.id !== id);
@@ -120,7 +114,7 @@ export async function retractLines(
     ],
     tables: whole.length === retractions.length ? [...new Set(whole.map(({ table }) => table))] : undefined,
   };
-  if (!(await rewriteHistory(stores, load, id, rewrite, working))) return;
+  if (!(await rewriteHistory(stores, load, id, rewrite))) return;
   // The warehouse may still have had the rows when it was scrubbed.
   if (!isLoaded) return postponeChore(state, id, load.last_sequence);
   const { lines: count } = chore.found;

@@ -8,12 +8,12 @@ import { audit } from "../state/audit.js";
 import { type BatchRecord, readBatches } from "../state/batches.js";
 import { postponeChore, requestRebuild } from "../state/chores.js";
 import { interruptRouters } from "../state/meta.js";
-import { markExported, readLoad, type TenantLoad } from "../state/tenant-loads.js";
+import { readLoad, type TenantLoad } from "../state/tenant-loads.js";
 import { assertOwner } from "../warehouse/ledger.js";
 import type { Ledger } from "../warehouse/warehouse.js";
 import { type BatchStores, forEachChange, nameOf, UnreadableBatch } from "./changes.js";
 import type { Destination } from "./destinations.js";
-import { exportTenant } from "./export.js";
+import { withdrawExport } from "./export.js";
 import { emptyArea, forEachObject } from "./objects.js";
 import { gather } from "./relocate.js";
 import { LOADER, type Stores } from "./stores.js";
@@ -37,23 +37,21 @@ export interface Rewrite {
 }
 
 /**
- * Rewrites a tenant's raw objects and failed packages, amends and scrubs its warehouse, and exports it again if it had an export.
+ * Rewrites a tenant's raw objects and failed packages, amends and scrubs its warehouse, and withdraws its export.
  * Tells whether that is all done. Call it after `settleLake`. A line that a waiting batch cannot load without stays for now, and
- * the chore is done again once that batch has loaded. `working` is the tenant's warehouse, if that is known to work.
+ * the chore is done again once that batch has loaded.
  */
 export async function rewriteHistory(
   stores: Stores,
   load: TenantLoad,
   choreId: number,
   rewrite: Rewrite,
-  working: Destination | undefined,
 ): Promise<boolean> {
   const { state, destinations } = stores;
   const { lake } = destinations;
   const { tenant } = load;
-  let exported = await gather(state, lake, tenant);
-  exported = (await emptyArea(lake, tenant, "curated")) > 0 || exported;
-  await markExported(state, tenant.tenantId, null, 0);
+  await gather(state, lake, tenant);
+  await withdrawExport(state, lake, tenant);
   const { edit, loadedThrough = 0 } = rewrite;
   const complete = edit === undefined || (await rewriteObjects(stores, load, { ...rewrite, edit }));
   const current = await readLoad(state, tenant.tenantId);
@@ -71,7 +69,6 @@ export async function rewriteHistory(
   const destination = await destinations.find(state, tenant);
   if (destination !== undefined) await amend(destination, rewrite.amendments());
   await destination?.warehouse.scrub?.(destination.target, rewrite.tables);
-  if (exported && working) await exportTenant(working.warehouse, { ...working.target, tenant }, lake);
   return true;
 }
 

@@ -13,6 +13,8 @@ export type Task =
   | AudienceTask
   /** Deletes the rows below a table's floor. */
   | (ScopeScan & { readonly kind: "truncate" })
+  /** Sends each row to its tenants again, so that a new history has its version before any event replaces that. */
+  | (ScopeScan & { readonly kind: "start_history" })
   /** Settles each row again. */
   | (ScopeScan & { readonly kind: "settle" })
   /** Deletes the rows that the snapshot which began with `start` left out. */
@@ -130,6 +132,7 @@ export type Intent =
   | { readonly kind: "rebuild"; readonly tenant: string; readonly table?: string }
   | { readonly kind: "resend_failed"; readonly tenant: string }
   | { readonly kind: "erase" }
+  | { readonly kind: "start_history"; readonly table: string }
   | Reconfirm
   | RowErasure
   | ({ readonly kind: "change_rules" } & RulesChange)

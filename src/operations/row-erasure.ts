@@ -10,7 +10,7 @@ import { audit, readAudit } from "../state/audit.js";
 import { countUnattributed } from "../state/held.js";
 import { addIntent } from "../state/intents.js";
 import { interruptRouters } from "../state/meta.js";
-import { readRegistries } from "../state/registries.js";
+import { type DatabaseName, readFormerDatabases, readRegistries } from "../state/registries.js";
 import { addRowErasure, ROWS_ERASED, readRowErasures, tenantsToErase } from "../state/row-erasures.js";
 import { childrenAfter, childrenOf } from "../state/rows.js";
 import { readSources } from "../state/sources.js";
@@ -49,6 +49,8 @@ export interface RowErasureSummary {
   readonly tables: readonly { readonly table: string; readonly rows: number; readonly deleted: number }[];
   /** Those that have, or may have had, one of the rows. */
   readonly tenants: readonly string[];
+  /** Databases that those tenants have left. Nothing is loaded there any more, and nothing is erased. */
+  readonly former_databases: readonly DatabaseName[];
   /** Held events that name no row. They stay, and may hold such values. */
   readonly undecided_events: number;
 }
@@ -120,12 +122,16 @@ export async function planRowErasure({ config, state }: Control, selection: RowS
     for (const tenant of tenantsEverOf({ directory: registries.directory, registries, catalog }, account))
       survey.tenants.add(tenant);
   }
+  const tenants = [...survey.tenants].filter((tenant) => registries.tenants.has(tenant)).sort();
+  const former_databases: DatabaseName[] = [];
+  for (const tenant of tenants) former_databases.push(...(await readFormerDatabases(state, tenant)));
   const summary = {
     table,
     keys: keys.length,
     not_found: unknown.length,
     tables: [...survey.tables].map(([table, counts]) => ({ table, ...counts })),
-    tenants: [...survey.tenants].filter((tenant) => registries.tenants.has(tenant)).sort(),
+    tenants,
+    former_databases,
     undecided_events: await countUnattributed(state, [table, ...survey.tables.keys()]),
   };
   return { summary, descendants, rows };
@@ -158,16 +164,18 @@ class Survey {
 
   async add(reader: SourceReader, rows: readonly Row[]): Promise<void> {
     const { sql, registries } = this;
-    const known = { directory: registries.directory, registries, catalog: reader.catalog };
+    const known = { directory: registries.directory, registries, catalog: reader.catalog, rules: reader.rules };
     for (const row of rows.filter(({ content }) => content.state !== "former")) {
       const counts = this.tables.get(row.table) ?? { rows: 0, deleted: 0 };
       this.tables.set(row.table, {
         rows: counts.rows + 1,
-        deleted: counts.deleted + Number(!row.exists && !row.isUnseen),
+        deleted: counts.deleted + Number(!row.exists),
       });
       for (const tenant of possibleHoldersOf(known, row)) this.tenants.add(tenant);
     }
-    const parents = this.descends ? rows.flatMap(({ id, table }) => (reader.rules.parents.has(table) ? id : [])) : [];
+    const parents = this.descends
+      ? rows.flatMap(({ id, table, past }) => (reader.rules.parents.has(table) ? [id, ...(past?.formers ?? [])] : []))
+      : [];
     if (parents.length === 0) return;
     const pages = reader.pages(async (last) => {
       const rest = last === undefined ? [] : await childrenAfter(sql, last.parentId ?? 0, last.id, PAGE_ROWS);

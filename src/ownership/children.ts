@@ -1,6 +1,6 @@
 import type { Visit } from "../model/task.js";
 import { cascade, endCascade } from "./cascade.js";
-import { eraseEarlierValues } from "./erase-values.js";
+import { eraseBeneath, eraseEarlierValues } from "./erase-values.js";
 import { partLives } from "./lives.js";
 import type { Row } from "./row.js";
 import { settle } from "./settle.js";
@@ -23,7 +23,7 @@ export function visitChild(window: Window, child: Row, visit: Visit): void {
       break;
     case "erase":
       eraseEarlierValues(window, child, visit);
-      window.visits.children(child, visit);
+      eraseBeneath(window, child, visit);
       break;
     case "restore":
     case "forget":

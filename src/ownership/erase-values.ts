@@ -1,10 +1,12 @@
-import type { Erasure } from "../model/task.js";
+import type { Erasure, Visit } from "../model/task.js";
 import { eraseImages } from "../rows/content.js";
 import { eraseKey, isErasedKey } from "../rows/keys.js";
 import { isOlder } from "../rows/order.js";
 import { retract, tenantsEverOf } from "./grounds.js";
 import { reconfirm } from "./resend.js";
 import type { Row } from "./row.js";
+import { tableOf } from "./rules.js";
+import { LEAVES } from "./send.js";
 import { settle, tenantsOf, withdraw } from "./settle.js";
 import type { Window } from "./window.js";
 
@@ -20,25 +22,25 @@ export function eraseEarlierValues(
 ): void {
   // A row may be named, and also be another's descendant.
   if (row.past?.erased?.erasure === erasure) return;
+  // A former row has no values of its own. Its key is that of a later row, which may be beneath another parent.
+  if (row.content.state === "former") return;
   const { catalog } = window;
   const { scope, table, doubts } = row;
   const outdated = doubts?.outdated;
   const newest = outdated && isOlder(row, outdated, scope) ? outdated : row;
-  // If the newest event is held or was discarded, then what the tenants have are earlier values too.
-  if (row.live === null || row.held !== null || outdated || row.lastRegressed || row.past?.valuesLost) {
-    withdraw(window, row);
-    eraseImages(row);
-  }
-  row.remember({
-    tie: undefined,
-    erased: { rank: newest.rank, time: newest.time, arrival: catalog.progress.nextArrival, erasure },
-  });
+  // Sending the row again is not enough. If its newest version fails to load, the warehouse keeps an earlier one.
+  const holders = tenantsOf(row);
+  withdraw(window, row, { ...LEAVES, isUnrecorded: true });
+  // If the newest event is held or was discarded, then the row's image is an earlier one too.
+  if (row.live === null || row.held !== null || outdated || row.lastRegressed || row.past?.valuesLost) eraseImages(row);
+  // A row that the state does not know has expired, so its events are from before its table's horizon.
+  const { rank, time } = row.isUnseen && !outdated ? (scope.facts.horizon ?? row) : newest;
+  row.remember({ tie: undefined, erased: { rank, time, arrival: catalog.progress.nextArrival, erasure } });
   window.changes.row(row);
   if (scope.lastDeletes.some(({ rowId }) => rowId === row.id)) {
     scope.lastDeletes = scope.lastDeletes.map((last) => (last.rowId === row.id ? { ...last, image: null } : last));
     catalog.changed.scopes.add(scope);
   }
-  const holders = tenantsOf(row);
   const tenants = possibleHoldersOf(window, row);
   // A descendant that an earlier erasure has left with no key has had no line since.
   if (!isErasedKey(key))
@@ -49,8 +51,20 @@ export function eraseEarlierValues(
 }
 
 /** The tenants that have the row or have had it. Where that is not known, all that its account has ever had. */
-export function possibleHoldersOf(known: Pick<Window, "directory" | "registries" | "catalog">, row: Row): Set<string> {
+export function possibleHoldersOf(
+  known: Pick<Window, "directory" | "registries" | "catalog" | "rules">,
+  row: Row,
+): Set<string> {
   const { formerHolders } = row;
-  const isKnown = formerHolders !== "any" && !row.isUnseen && row.id >= known.catalog.progress.holdersKnownFrom;
+  // An earlier row with this key may have expired, and left its versions in any tenant's history.
+  const mayHaveExpired = row.scope.facts.horizon !== null && tableOf(known.rules, row.table)?.history;
+  const isKnown =
+    formerHolders !== "any" && !mayHaveExpired && !row.isUnseen && row.id >= known.catalog.progress.holdersKnownFrom;
   return isKnown ? new Set([...tenantsOf(row), ...formerHolders]) : tenantsEverOf(known, row.scope.account.name);
+}
+
+/** Has the erasure go on to the row's children, and to those of its key's earlier lives. */
+export function eraseBeneath({ visits }: Window, row: Row, visit: Visit): void {
+  visits.children(row, visit);
+  for (const id of row.past?.formers ?? []) visits.childrenOf(id, visit);
 }

@@ -17,12 +17,16 @@ import type { Window } from "./window.js";
 // key is used again, a *former* row is made to stand for the deleted one. It has the old link and no key of its own to be
 // found by, and the children and claims that are older than the delete are handed to it.
 
+/** An erasure of descendants reaches back this many lives of a key. */
+const MAX_FORMERS = 16;
+
 /** Call it before the row takes the new event's version and link. `ended` is when the last row with its key did. */
 export function startLife(window: Window, row: Row, ended: Stamp, created: Stamp): void {
   const former = window.visits.mayHaveChildren(row) ? formerRowFor(window, row) : undefined;
   row.remember({
     bornAfter: ended,
     bornAt: created.time ?? undefined,
+    formers: former ? [...(row.past?.formers ?? []), former.id].slice(-MAX_FORMERS) : row.past?.formers,
     vanishedAfter: row.past?.vanishedAfter ?? (ended === created ? stampOf(row) : undefined),
   });
   // To an erasure, a row with no link is the property of the store that it was last in. This one has never been there.

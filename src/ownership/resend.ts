@@ -2,7 +2,7 @@ import { sameStore } from "../values/key-value.js";
 import { outdateCopies, reconfirmCopy, resendCopy } from "./joint.js";
 import type { Row } from "./row.js";
 import { send } from "./send.js";
-import { jointOwnersOf, locate, settle, transfer } from "./settle.js";
+import { jointOwnersOf, locate, settle, tenantsOf, transfer } from "./settle.js";
 import { trace } from "./trace.js";
 import type { Window } from "./window.js";
 
@@ -22,6 +22,10 @@ export function resend(window: Window, row: Row, tenantId: string, through?: str
   const path = found?.kind === "store" && sameStore(found.store, row.store) ? found.path : null;
   const evidence = { tenant: window.directory.tenantOf(mapping), store: row.store, revision: mapping.revision };
   send(window, row, evidence, { path, position: null }, false);
+}
+
+export function resendToAll(window: Window, row: Row): void {
+  for (const tenant of tenantsOf(row)) resend(window, row, tenant);
 }
 
 /** The row's image has changed with no event, and its tenants must have that. */

@@ -32,6 +32,8 @@ export interface Ending extends Pick<Occasion, "position"> {
   readonly reason: RemovalReason;
   /** The commit time, where it is known. */
   readonly time?: number | null;
+  /** Set if the tenant's history of the row is about to go, and so needs no entry for this. */
+  readonly isUnrecorded?: true;
 }
 
 export const LEAVES: Ending = { reason: "leave", position: null };
@@ -92,7 +94,7 @@ export function sendRemoval(
   row: Row,
   tenantId: string,
   from: Pick<DeliveredRow, "store" | "shared">,
-  { reason, position, time }: Ending = LEAVES,
+  { reason, position, time, isUnrecorded }: Ending = LEAVES,
 ): void {
   const { registries, rules, catalog, outbox } = window;
   const tenant = registries.tenants.get(tenantId);
@@ -102,14 +104,15 @@ export function sendRemoval(
   const own = tableOf(rules, table);
   // With no event of the row to tell, the best that is known is how far the stream has got.
   const at = time ?? (position === null ? scope.account.newest?.time : undefined) ?? row.time;
-  const history = own?.history
-    ? {
-        ...filterOf(own).keyOf(live ?? { image: "{}", shape: null }),
-        order: catalog.newOrder(window.now),
-        at,
-        restates: false,
-      }
-    : undefined;
+  const history =
+    own?.history && !isUnrecorded
+      ? {
+          ...filterOf(own).keyOf(live ?? { image: "{}", shape: null }),
+          order: catalog.newOrder(window.now),
+          at,
+          restates: false,
+        }
+      : undefined;
   outbox.remove(tenant, { account: scope.account.name, table, key, ...from, reason, position, history });
 }
 

@@ -1,5 +1,6 @@
 import type { ChildrenTask, RowsTask, Task } from "../model/task.js";
 import { visitChild } from "../ownership/children.js";
+import { resendToAll } from "../ownership/resend.js";
 import { settle } from "../ownership/settle.js";
 import { truncateRow } from "../ownership/truncate.js";
 import { childrenAfter, childrenOf } from "../state/rows.js";
@@ -98,6 +99,8 @@ export class Agenda {
         return scanTable(pager, task, truncateRow);
       case "settle":
         return scanTable(pager, task, settle);
+      case "start_history":
+        return scanTable(pager, task, resendToAll);
       case "sweep":
         return scanTable(pager, task, (window, row) => sweepRow(window, row, task.start));
       case "clear_replaced":

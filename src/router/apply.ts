@@ -149,9 +149,10 @@ function makeNewest(
       ? endOfLife(row, stamp, isCreate, () => transactionOf(event.position))
       : undefined;
   const { invalid } = row.doubts ?? {};
-  // A row that ends keeps the store of its newest event for its children, even if that event was invalid.
-  const endsRow = ended !== undefined || event.kind === "delete";
-  if (endsRow && invalid?.to && !isOlder(stamp, invalid, row.scope))
+  // A row that ends keeps the store of its newest event for its children, even if that event was invalid. One that follows
+  // the end is of the key's next row.
+  const end = event.kind === "delete" ? stamp : ended;
+  if (end && invalid?.to && !isOlder(end, invalid, row.scope))
     moveTo(window, row, invalid.to.store, ended ? invalid : stamp);
   if (ended !== undefined) startLife(window, row, ended, stamp);
   // A truncate or an erasure has ended the row's claims, and this event, if it is from before that, may have ended them sooner.

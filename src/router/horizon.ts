@@ -15,9 +15,10 @@ export function isBeforeHorizon({ catalog }: Window, row: Row, event: Upsert, st
   return pointersIn(event).some(({ table }) => isBehind(stamp, catalog.findScope(event.account, table)));
 }
 
-/** By commit time, since positions start again after a failover. */
+/** By commit time first, since positions start again after a failover. MySQL's times are whole seconds, so many tie. */
 function isBehind(stamp: Stamp, scope: Scope | undefined): boolean {
   const horizon = scope?.facts.horizon;
   if (scope === undefined || !horizon) return false;
-  return stamp.time === null ? compare(stamp, horizon, scope) <= 0 : stamp.time <= (horizon.time ?? 0);
+  const byTime = stamp.time === null ? 0 : stamp.time - (horizon.time ?? 0);
+  return (byTime || compare(stamp, horizon, scope)) <= 0;
 }

@@ -1,6 +1,6 @@
 import { withoutBefore } from "../decode/without-before.js";
 import type { TaskOf } from "../model/task.js";
-import { eraseEarlierValues } from "../ownership/erase-values.js";
+import { eraseBeneath, eraseEarlierValues } from "../ownership/erase-values.js";
 import type { HeldEvent } from "../ownership/held-event.js";
 import type { Row } from "../ownership/row.js";
 import { tableOf } from "../ownership/rules.js";
@@ -28,7 +28,7 @@ export async function eraseRowsPage(
     // A row that the state does not know may have expired, or have had only events that could not be applied.
     const row = rowFor(window, window.catalog.scope(account, table), key, hashKey(key));
     eraseEarlierValues(window, row, visit, isErasedKey(row.key) ? key : row.key);
-    if (descendants) window.visits.children(row, visit);
+    if (descendants) eraseBeneath(window, row, visit);
   });
   rows.splice(0, done);
   return rows.length > 0;

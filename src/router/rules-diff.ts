@@ -88,18 +88,18 @@ function noLongerAllowed({ policy }: Definition, now: Definition): string[] {
   return (policy.allow ?? []).filter((column) => !isDelivered(treatmentOf(tableFrom(now), column, true)));
 }
 
-/** How a table is delivered otherwise than before. */
+/** The tables that are delivered otherwise than before. One that is added may have been delivered once, and been removed. */
 export function deliveryChanges(before: Setup, after: Setup, differences: readonly Difference[]): DeliveryChange[] {
   return after.tables.flatMap((now) => {
     const old = all(before).find(({ name }) => name === now.name);
-    if (old === undefined || !differences.some(({ table, reach }) => table === now.name && reach === "delivery"))
+    if (old !== undefined && !differences.some(({ table, reach }) => table === now.name && reach === "delivery"))
       return [];
-    const [was, is] = [(old.policy.hash ?? []).map(looseName), (now.policy.hash ?? []).map(looseName)];
-    const isSameKey = old.policy.secret === now.policy.secret;
+    const [was, is] = [(old?.policy.hash ?? []).map(looseName), (now.policy.hash ?? []).map(looseName)];
+    const isSameKey = old?.policy.secret === now.policy.secret;
     const changed = [...new Set([...was, ...is])].filter(
       (column) => !(isSameKey && was.includes(column) && is.includes(column)),
     );
-    return { table: now.name, changed, endsHistory: old.history && !now.history };
+    return { table: now.name, rules: now, changed, endsHistory: old?.history === true && !now.history };
   });
 }
 

@@ -38,6 +38,11 @@ export function scheduleIntent(window: Window, intent: Intent): void {
     case "sweep":
       agenda.push({ ...intent, after: [0, 0] });
       break;
+    case "start_history":
+      for (const { id, table } of catalog.scopes.values()) {
+        if (table === intent.table) agenda.push({ kind: "start_history", scope: id, after: [0, 0] });
+      }
+      break;
     case "dismiss_drift":
       for (const scope of catalog.scopes.values()) {
         if (scope.table !== intent.table) continue;

@@ -115,6 +115,9 @@ async function compare(
   const catalog = await readCatalog(sql, source);
   const scopes = [...catalog.scopes.values()];
   const idsOf = (table: string): number[] => scopes.flatMap((scope) => (scope.table === table ? scope.id : []));
+  // Their values may still be in a history.
+  const hasExpiredRows = (table: string): boolean =>
+    scopes.some((one) => one.table === table && one.facts.horizon !== null);
   const reset: number[] = [];
   const otherHome = removed.flatMap(idsOf);
   const drop = async (ids: readonly number[], what: string, next: string): Promise<void> => {
@@ -151,7 +154,7 @@ async function compare(
   for (const difference of differences) {
     const { table, reach } = difference;
     if (reach === "identity") await drop(idsOf(table), describeDifference(difference), startOver(table));
-    else if (await hasOwnedRows(sql, idsOf(table))) toApply.push(difference);
+    else if (hasExpiredRows(table) || (await hasOwnedRows(sql, idsOf(table)))) toApply.push(difference);
   }
   const tables = { ...tablesToReread(before, setup, differences), removed };
   const delivery = deliveryChanges(before, setup, differences).filter(({ table }) => idsOf(table).length > 0);
@@ -195,7 +198,7 @@ export async function applySetup(state: State, config: RoutingConfig): Promise<v
 
 /** Has the routers follow the new rules, and replay what those may release. Call it after `interruptRouters`. */
 export async function saveChanges(sql: Sql, changes: readonly SetupChange[], purges: boolean): Promise<void> {
-  for (const { name, source, setup, tables, reset, otherHome } of changes) {
+  for (const { name, source, setup, tables, differences, reset, otherHome } of changes) {
     if (source === undefined) {
       await addSource(sql, name, JSON.stringify(setup));
       continue;
@@ -205,19 +208,23 @@ export async function saveChanges(sql: Sql, changes: readonly SetupChange[], pur
     await saveSetup(sql, source.id, JSON.stringify(setup));
     if (Object.values(tables).some((names) => names.length > 0))
       await addIntent(sql, source.id, { kind: "change_rules", ...tables, purges });
+    for (const { name: table, history } of setup.tables) {
+      const starts = history && differences.some((one) => one.table === table && one.part === "history");
+      if (starts) await addIntent(sql, source.id, { kind: "start_history", table });
+    }
     await addIntent(sql, source.id, { kind: "replay" });
   }
   const byTable = groupBy(
     changes.flatMap(({ delivery }) => delivery),
     ({ table }) => table,
   );
-  const delivery = [...byTable].map(
-    ([table, all]): DeliveryChange => ({
-      table,
-      changed: [...new Set(all.flatMap(({ changed }) => changed))],
-      endsHistory: all.some(({ endsHistory }) => endsHistory),
-    }),
-  );
+  const delivery = [...byTable.values()].flatMap((all) => {
+    const [changed, endsHistory] = [
+      [...new Set(all.flatMap((one) => one.changed))],
+      all.some((one) => one.endsHistory),
+    ];
+    return all.slice(0, 1).map((first) => ({ ...first, changed, endsHistory }));
+  });
   const lastOrder = Math.max(0, ...changes.map(({ source }) => source?.progress.lastOrder ?? 0));
   if (delivery.length > 0) await addPolicyChores(sql, delivery, purges ? lastOrder : undefined);
 }

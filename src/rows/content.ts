@@ -155,6 +155,8 @@ export interface Past {
   readonly bornAt?: number;
   /** Set if an earlier row with this key was never seen to be deleted: its last version. A late truncate may tell when it was. */
   readonly vanishedAfter?: Stamp;
+  /** The ids of the latest former rows that had its key. */
+  readonly formers?: readonly number[];
   /** Its earlier values were erased when it had this version. The arrival is that of the first message after the erasure. */
   readonly erased?: Stamp & { readonly erasure: number };
 }

@@ -1,6 +1,7 @@
 import { addIntentForAll } from "./intents.js";
 import { interruptRouters } from "./meta.js";
 import type { DatabaseName } from "./registries.js";
+import type { Definition } from "./setup.js";
 import { type BulkTable, one, type Sql, type State } from "./sql.js";
 import { startOver } from "./tenant-loads.js";
 
@@ -32,6 +33,8 @@ export type Chore =
 
 export interface DeliveryChange {
   readonly table: string;
+  /** As the change left them. The table may have other rules, or none, by the time that the chore is done. */
+  readonly rules: Definition;
   /** The columns that are now hashed, no longer hashed, or hashed under another key, each by its `looseName`. */
   readonly changed: readonly string[];
   readonly endsHistory: boolean;

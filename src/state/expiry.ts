@@ -58,9 +58,11 @@ function expire(catalog: SourceCatalog, [id, scopeId, , newest, extraText]: Cand
   const { outdated, ...others } = doubts ?? {};
   const isGone = content === undefined || content.state === "deleted" || content.state === "former";
   if (scope === undefined || !isGone || Object.keys(others).length > 0) return false;
+  // An erased row's record keeps its redelivered events out of the quarantine.
+  if (past?.erased !== undefined) return false;
   // The table's next event may be the second half of this row's key change.
   if (scope.lastDeletes.some(({ rowId }) => rowId === id)) return false;
-  const versions: (Version | undefined)[] = [outdated, past?.erased?.time ? past.erased : undefined];
+  const versions: (Version | undefined)[] = [outdated];
   if (newest !== NO_EVENT) {
     const [rank, time, , , , latest = time]: Newest = JSON.parse(newest);
     versions.push({ rank, time: latest }, content?.state === "deleted" ? content.at : undefined);

@@ -113,6 +113,7 @@ const MIGRATIONS: readonly Migration[] = [
   POSTGRES alter table intents alter intent set statistics 0;
   POSTGRES alter table sources alter progress set statistics 0;
   POSTGRES alter table retractions alter retraction set statistics 0;
+  alter table tenant_loads add column owes_export integer not null default 0;
   alter table tenant_loads add column retracted bigint not null default 0;
 
   alter table scopes add column facts text;

@@ -25,6 +25,8 @@ export interface TenantLoad {
   readonly erased: number;
   readonly exported_batch: string | null;
   readonly exported_at: number;
+  /** A chore has removed its export, which is to be written again once it has no chores. */
+  readonly owes_export: number;
   /** The size, before compression, of the batches that are not in the lake yet. */
   readonly unwritten_bytes: number;
   /** Why the last try to write them failed. */
@@ -73,7 +75,7 @@ export function readDueTenants(sql: Sql, now: number, exportBefore: number): Pro
      from tenant_loads l left join tenants t on t.tenant_id = l.tenant_id and t.is_current = 1
      where l.retry_at <= ? and (
        (t.active = 1 and l.paused = 0 and l.erased = 0 and (l.last_sequence > l.loaded_sequence or l.must_clear = 1
-         or (l.exported_at < ? and l.loaded_batch <> coalesce(l.exported_batch, '')
+         or ((l.owes_export = 1 or (l.exported_at < ? and l.loaded_batch <> coalesce(l.exported_batch, '')))
            and l.tenant_id not in (select tenant_id from chores))))
        or l.tenant_id in (select tenant_id from chores c
          where c.after_sequence <= (select case when must_clear = 1 then 0 else loaded_sequence end
@@ -145,9 +147,13 @@ export async function markErased(sql: Sql, tenantId: string): Promise<void> {
 }
 
 export async function markExported(sql: Sql, tenantId: string, batchId: string | null, now: number): Promise<void> {
-  await sql.run("update tenant_loads set exported_batch = ?, exported_at = ? where tenant_id = ?", [
+  await sql.run("update tenant_loads set exported_batch = ?, exported_at = ?, owes_export = 0 where tenant_id = ?", [
     batchId,
     now,
     tenantId,
   ]);
+}
+
+export async function oweExport(sql: Sql, tenantId: string): Promise<void> {
+  await sql.run("update tenant_loads set owes_export = 1 where tenant_id = ?", [tenantId]);
 }

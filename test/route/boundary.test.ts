@@ -218,7 +218,7 @@ describe("the lake", () => {
         position: expect.objectContaining(lsn(500)),
         image: order("o1", "west", { qty: 2 }),
       }),
-      { op: "remove", ...row },
+      { op: "remove", ...row, reason: "delete", position: expect.objectContaining({ lsn: expect.any(Number) }) },
     ]);
     expect(p.lakeText()).not.toContain("theirs");
   });

@@ -33,7 +33,7 @@ function model(writes) {
       places.set(name, { tenant: above?.tenant ?? TENANT_OF[store], columns });
     }
     const { tenant, columns } = places.get(name);
-    const row = { ...columns, secret: `for-${tenant}-${at}` };
+    const row = { ...columns, mark: `for-${tenant}-${at}` };
     const op = live.has(name) ? (deletes ? "d" : "u") : "c";
     streams[TABLES.indexOf(table)].push(change(op, table, op === "d" ? { [key]: name, store_guid: "south" } : row));
     if (op === "d") live.delete(name);

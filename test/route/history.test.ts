@@ -130,7 +130,6 @@ scenario(
     await p.play(create("orders", order("north", "a")), update("orders", order("north", "b")));
     p.reconfigure(settings);
     await applyConfig(p.control, "keep");
-    await p.play();
     await p.play(update("orders", order("north", "c")));
     expect(versions(p, "t1", "orders")).toEqual(["b", "c"]);
     p.reconfigure({ tables: tablesWith(false) });

@@ -34,6 +34,17 @@ scenario("the children of an earlier life follow its invalid move, and not the r
   expect(p.owners()).toEqual({ o1: "t1", i1: "t2" });
 });
 
+scenario("they do not follow the invalid create of the next life", async (p) => {
+  await p.play(
+    create("orders", order("o1", "north")),
+    create("items", item("i1", "o1")),
+    remove("orders", { order_guid: "o1" }),
+    create("orders", order("o1", "south", { deep })),
+    update("orders", order("o1", "south")),
+  );
+  expect(p.owners()).toEqual({ o1: "t2", i1: "t1" });
+});
+
 scenario("an invalid event that overtook its parent's next life keeps its children from the earlier one", async (p) => {
   const first = [create("orders", order("o1", "north")), create("items", item("i1", "o1"))];
   const again = [remove("orders", { order_guid: "o1" }), create("orders", order("o1", "south"))];

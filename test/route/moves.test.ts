@@ -23,9 +23,17 @@ describe("a row that changes store", () => {
       update("items", item("i1", "o1", { note: "current" })),
       update("orders", order("o1", "south", { note: "later" })),
     );
-    const removal = (table: string, key: string) => ({ op: "remove", account: "acme", table, key, store: "north" });
+    const removal = (table: string, key: string, position = null) => ({
+      op: "remove",
+      account: "acme",
+      table,
+      key,
+      store: "north",
+      reason: "leave",
+      position,
+    });
     expect(p.rawChanges("t1").slice(5)).toEqual([
-      removal("orders", "o1"),
+      removal("orders", "o1", expect.objectContaining({ lsn: expect.any(Number) })),
       removal("items", "i1"),
       removal("item_bumps", "b1"),
     ]);

@@ -122,3 +122,30 @@ test("the state, the plan and the audit log do not hold the hash key", async () 
   expect(JSON.stringify(await p.state.all("select * from sources"))).not.toContain(hash_key);
   expect(JSON.stringify([await p.state.all("select * from audit"), await p.status()])).not.toContain(secret);
 });
+
+scenario(
+  "each change keeps its own choice of history, whatever follows it before a run",
+  async (p) => {
+    await p.play(create("users", user(1)));
+    p.reconfigure(settings({ exclude: ["email"] }));
+    await applyConfig(p.control, "purge");
+    await change(p, "keep", { exclude: ["email", "name"] });
+    expect(p.lakeText()).not.toContain("@mail");
+    expect(p.lakeText()).toContain("Ann");
+  },
+  settings(),
+);
+
+scenario(
+  "a table that was removed can be added again with a purge",
+  async (p) => {
+    await p.play(create("users", user(1)));
+    p.reconfigure({ tables: {} });
+    await applyConfig(p.control, "keep");
+    await p.play();
+    expect(p.lakeText()).toContain("@mail");
+    await change(p, "purge", { exclude: ["email"] });
+    expect(p.lakeText()).not.toContain("@mail");
+  },
+  settings(),
+);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { switchTenant } from "../../src/operations/tenants.js";
-import { create, item, order, read, remove } from "../support/events.js";
+import { binlog, create, item, order, read, remove } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
 
@@ -114,3 +114,17 @@ test("under steady churn the state and the lake stop growing", async () => {
   expect(sizes[2][0]).toBeGreaterThan(sizes[0][0]);
   expect(sizes.slice(5)).toEqual(Array(7).fill(sizes[5]));
 });
+
+scenario(
+  "a later position in the same second as the horizon is new",
+  async (p) => {
+    const at = (position: number) => ({ ...binlog(position), ts_ms: 1_800_000_000_000 });
+    const old = create("orders", order("o1", "north"), at(10));
+    await p.play(old, remove("orders", { order_guid: "o1" }, at(20)), create("orders", order("kept", "north"), at(30)));
+    await afterDays(p, 100);
+    await p.play(old, create("orders", order("o2", "north"), at(40)));
+    expect(await p.reasons()).toEqual(["o1 before_retention"]);
+    expect(p.owners()).toEqual({ kept: "t1", o2: "t1" });
+  },
+  settings,
+);

@@ -6,7 +6,7 @@ import {
   startRowErasure,
 } from "../../src/operations/row-erasure.js";
 import { switchTenant } from "../../src/operations/tenants.js";
-import { create, remove, update } from "../support/events.js";
+import { create, remove, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
 
@@ -194,3 +194,50 @@ test("a key that two accounts have needs the account", async () => {
   await expect(plan(p, { keys: ["1", "1.0"], account: "acme" })).rejects.toThrow(/with the key 1.0\. Correct/);
   expect((await plan(p, { account: "acme" })).rows).toMatchObject([{ account: "acme", key: "1" }]);
 });
+
+scenario(
+  "an earlier version goes from the table even if the newest cannot be loaded",
+  async (p) => {
+    await p.play(create("people", person("Ada Secret")), update("people", { ...person("gone"), bio: TOAST }));
+    expect(p.column("t1", "people", "name")).toEqual(["Ada Secret"]);
+    await erase(p);
+    expect(await everything(p)).not.toContain("Secret");
+  },
+  settings,
+);
+
+scenario(
+  "descendants include those of the key's earlier life",
+  async (p) => {
+    await p.play(
+      create("people", person("Ada")),
+      create("notes", note("her address")),
+      remove("notes", { id: 5 }),
+      remove("people", { id: 1 }),
+      create("people", person("gone")),
+    );
+    expect(await erase(p, { descendants: true })).toMatchObject({ tables: [{ table: "people" }, { table: "notes" }] });
+    expect(await everything(p)).not.toContain("her address");
+  },
+  settings,
+);
+
+scenario(
+  "under retain, a redelivery is not even held, whether the row expired before or was due to after",
+  async (p) => {
+    const events = [1, 2].map((id) => create("people", person("Ada Secret", "north", id)));
+    await p.play(
+      ...events,
+      remove("people", { id: 1 }),
+      remove("people", { id: 2 }),
+      create("people", person("Bob", "north", 3)),
+    );
+    await erase(p, { keys: ["1"] });
+    p.wait(100 * 86_400_000);
+    await p.play();
+    expect(await erase(p, { keys: ["2"] })).toMatchObject({ not_found: 1 });
+    await p.play(...events);
+    expect(await everything(p)).not.toContain("Secret");
+  },
+  { ...settings, retain: "1d" },
+);

@@ -47,6 +47,7 @@ describe.each(KINDS)("on %s", (kind) => {
         { table: "item_bumps", rows: 1, deleted: 1 },
       ],
       tenants: ["t1", "t2"],
+      former_databases: [],
       undecided_events: 0,
     };
     expect(await space.json("rows", "erase", "orders", "o1", "--descendants")).toEqual({ ...summary, erased: false });
