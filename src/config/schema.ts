@@ -4,6 +4,7 @@ import { duration, postgresUrl, streamSettings, text, whole } from "./fields.js"
 import { fileSource } from "./file-source.js";
 import { kafkaSource } from "./kafka-source.js";
 import { lake } from "./lake.js";
+import { registryQueries } from "./registry-queries.js";
 import { sqsSource } from "./sqs-source.js";
 import { table } from "./tables.js";
 import { warehouse } from "./warehouses.js";
@@ -27,6 +28,9 @@ export const configSchema = z.strictObject({
     .refine((all) => Object.keys(all).length > 0, "expected at least one warehouse")
     .default({ default: { type: "duckdb" } }),
   sources: z.record(name, source).refine((all) => Object.keys(all).length > 0, "expected at least one source"),
+  registry: registryQueries
+    .optional()
+    .describe("Queries that import the mappings and tenants, at start and on a timer."),
   tables: z.record(z.string(), table),
   ignore_tables: z
     .array(text)
