@@ -80,7 +80,7 @@ export async function checkConnections(config: Config, seconds: number, from?: s
     marked,
     lake,
     ...[...config.sources].map(([name, source]) =>
-      test(`sources.${name}`, probeSource(name, source, known.cursors.get(name) ?? null)),
+      test(`sources.${name}`, probeSource(name, source, config.tables, known.cursors.get(name) ?? null)),
     ),
     from === undefined ? [] : databaseFindings(config, seconds, from),
     ...[...config.warehouses].map(([name, warehouse]) =>

@@ -1,5 +1,7 @@
 import type { SourceConfig } from "../config/schema.js";
+import type { Tables } from "../config/tables.js";
 import { openFileSource } from "../source/file/file.js";
+import { PostgresUpstream } from "../source/postgres/upstream.js";
 import type { Inbox, Source } from "../source/source.js";
 
 function noInbox(): never {
@@ -17,7 +19,13 @@ export function openFiles(name: string, path: string, cursor: string | null, war
 }
 
 /** Takes no message from a queue, and moves no cursor. */
-export async function probeSource(name: string, source: SourceConfig, cursor: string | null): Promise<string> {
+export async function probeSource(
+  name: string,
+  source: SourceConfig,
+  tables: Tables,
+  cursor: string | null,
+): Promise<string> {
+  if (source.type === "postgres") return new PostgresUpstream(name, source, tables).check(cursor);
   if (source.type === "sqs") return (await import("../source/sqs/probe.js")).probeQueue(source);
   if (source.type === "kafka") return (await import("../source/kafka/probe.js")).probeKafka(source);
   const warnings = new Set<string>();

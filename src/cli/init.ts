@@ -7,15 +7,18 @@ interface Flags {
   readonly storeColumn: string;
   readonly schema?: string[];
   readonly config?: string;
+  readonly direct?: boolean;
+  readonly tenantPerStore?: boolean;
   readonly json?: boolean;
 }
 
 const EXAMPLES: string = `
 It reads definitions, and a sample of each column such as owner_type beside an owner_id.
-It never replaces a file, and never writes the password.
+It never replaces a file, and never writes the password into the configuration.
 PGPASSWORD or MYSQL_PWD keeps the password out of your shell's history.
 
 Examples:
+  tenant-cdc init --from "$DATABASE_URL" --store-column account_id --direct --tenant-per-store
   tenant-cdc init --from postgres://reader@db.example.com/app --store-column shop_id
   tenant-cdc init --from postgres://reader@db.example.com/app --store-column shop_id --schema sales --schema billing
   tenant-cdc init --from mysql://reader@db.example.com/app --store-column workspace_id --config cdc/tenant-cdc.yaml`;
@@ -23,17 +26,21 @@ Examples:
 export function addInitCommand(program: Command): void {
   program
     .command("init")
-    .description("write a configuration, CSV templates and Debezium settings from a database's schema")
+    .description("write a configuration from a database's schema, to read it directly or through Debezium")
     .requiredOption("--from <url>", "the source database, as postgres://... or mysql://...")
     .requiredOption("--store-column <name>", "the column that says whose a row is, such as shop_id")
     .option("--schema <name>", "a schema, or MySQL database, to read; repeat it for more", collect)
+    .option("--direct", "read a PostgreSQL database's log directly, with no Debezium")
+    .option("--tenant-per-store", "give each store a tenant of its own, now and later, with no CSV files")
     .option("--json", "report as JSON")
     .addHelpText("after", EXAMPLES)
     .action(async (_flags: Flags, command: Command): Promise<void> => {
-      const { from, storeColumn, schema, config = "tenant-cdc.yaml", json } = command.optsWithGlobals<Flags>();
+      const flags = command.optsWithGlobals<Flags>();
+      const { from, storeColumn, schema, config = "tenant-cdc.yaml", direct, tenantPerStore, json } = flags;
       const { init } = await import("../init/init.js");
-      const report = await init({ from, storeColumn, schemas: schema, config });
-      process.stdout.write(`${json ? JSON.stringify(report, null, 2) : describe(report, config)}\n`);
+      const report = await init({ from, storeColumn, schemas: schema, config, direct, tenantPerStore });
+      const text = json ? JSON.stringify(report, null, 2) : describe(report, config, nextSteps(report, config, flags));
+      process.stdout.write(`${text}\n`);
     });
 }
 
@@ -41,7 +48,22 @@ function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-function describe(report: InitReport, config: string): string {
+function nextSteps({ source, files }: InitReport, config: string, { direct, tenantPerStore }: Flags): string[] {
+  const secret = files.find((file) => file.endsWith(".env"));
+  const steps = [
+    secret !== undefined && `Keep ${secret} out of version control. It has the password, and only you can read it.`,
+    !tenantPerStore && `In mappings.csv, give each store a tenant, as in: ${source},42,acme,acme_eu`,
+    !tenantPerStore && "In tenants.csv, give each tenant a database, as in: acme_eu,acme_eu",
+    !direct && "Run debezium-signal.sql on the database, so that you can later ask for a snapshot.",
+    !direct && `Start Debezium with its settings, point the source in ${config} at its stream, and "tenant-cdc check".`,
+    !tenantPerStore &&
+      'Import with "tenant-cdc tenants import tenants.csv" and "tenant-cdc mappings import mappings.csv".',
+    `Start "tenant-cdc run".${direct ? ` If you later stop for good, run "tenant-cdc sources release ${source}".` : ""}`,
+  ];
+  return steps.filter(Boolean).map((step, at) => `${at + 1}. ${step}`);
+}
+
+function describe(report: InitReport, config: string, next: readonly string[]): string {
   const section = (title: string, lines: readonly string[]): string[] =>
     lines.length > 0 ? [[title, ...lines.map((line) => `  ${line}`)].join("\n")] : [];
   const remarks = (all: InitReport["notes"]): string[] => all.map(({ table, message }) => `${table}: ${message}`);
@@ -60,13 +82,6 @@ function describe(report: InitReport, config: string): string {
     ...section("Notes:", [...report.warnings, ...remarks(report.notes)]),
     ...section("Skipped:", skipped),
     ...section("Wrote:", report.files),
-    ...section("Next:", [
-      `1. In mappings.csv, give each store a tenant, as in: ${report.source},42,acme,acme_eu`,
-      "2. In tenants.csv, give each tenant a database, as in: acme_eu,acme_eu",
-      "3. Run debezium-signal.sql on the database, so that you can later ask for a snapshot.",
-      `4. Start Debezium with its settings, point the source in ${config} at its stream, and "tenant-cdc check".`,
-      '5. Import with "tenant-cdc tenants import tenants.csv" and "tenant-cdc mappings import mappings.csv".',
-      '6. Start "tenant-cdc run".',
-    ]),
+    ...section("Next:", next),
   ].join("\n\n");
 }

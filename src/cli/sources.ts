@@ -41,6 +41,38 @@ export function addSourcesCommands(program: Command): void {
   });
 
   reporting(
+    sources,
+    "release <source>",
+    "drop a postgres source's replication slot and publication, so that its database keeps no more log for it",
+    "sources release app",
+  ).action(async (source: string, flags: Flags, command: Command) => {
+    const { releaseUpstream } = await import("../operations/upstreams.js");
+    const released = await withControl(command, (control) => releaseUpstream(control, source));
+    const { slot, publication, left_to_owner } = released;
+    await report(
+      flags,
+      { source, ...released },
+      slot === null ? "The database has no slot of this source." : `Dropped the slot ${slot}.`,
+      publication !== null && `Dropped the publication ${publication}.`,
+      left_to_owner !== null && `The publication is another user's. Run as its owner: ${left_to_owner}`,
+      slot !== null &&
+        `The warehouses stay. If this state has read the source, "tenant-cdc snapshot ${source}" resumes it.`,
+    );
+  });
+
+  reporting(
+    program,
+    "snapshot <source> [tables...]",
+    "read a postgres source's tables again, and remove the rows that it no longer has",
+    "snapshot app",
+    "snapshot app orders items",
+  ).action(async (source: string, named: string[], flags: Flags, command: Command) => {
+    const { requestSnapshot } = await import("../operations/upstreams.js");
+    const tables = await withControl(command, (control) => requestSnapshot(control, source, named));
+    await report(flags, { source, tables }, `${plural(tables.length, "table")} to read again. ${WHEN_CARRIED_OUT}`);
+  });
+
+  reporting(
     program,
     "sweep <source> <table>",
     "show the rows that a table's latest complete snapshot left out, as their deletes were lost",

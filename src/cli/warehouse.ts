@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Destinations } from "../delivery/destinations.js";
 import type { Control } from "../operations/control.js";
-import type { Verification } from "../operations/verify.js";
+import type { SourceVerification } from "../operations/verify-source.js";
 import type { Json } from "../values/json.js";
 import type { QueryResult } from "../warehouse/warehouse.js";
 import { reporting, withControl, withDestinations } from "./context.js";
@@ -9,18 +9,15 @@ import {
   type Cell,
   type Column,
   type Flags,
-  list,
   plural,
   print,
   printArray,
-  printable,
   printTable,
   report,
   toJson,
   WHEN_CARRIED_OUT,
 } from "./output.js";
-
-const DIFFERENCES_SHOWN = 20;
+import { matches, printVerifications } from "./verifications.js";
 
 export function addWarehouseCommands(program: Command): void {
   reporting(
@@ -43,12 +40,17 @@ export function addWarehouseCommands(program: Command): void {
     "compare warehouses with the state, value for value; exits 1 on a difference",
     "verify",
     "verify taco_town --json",
-  ).action(async (tenant: string | undefined, flags: Flags, command: Command) => {
-    const { verifyTenant } = await import("../operations/verify.js");
-    const results = await forTenants(command, tenant, verifyTenant);
-    await printVerifications(flags, results);
-    if (!results.every(matches)) process.exitCode = 1;
-  });
+    "verify --against-source",
+  )
+    .option("--against-source", "also compare the state with each postgres source's tables")
+    .action(async (tenant: string | undefined, flags: Flags & { againstSource?: boolean }, command: Command) => {
+      const { verifyTenant } = await import("../operations/verify.js");
+      const sources = flags.againstSource ? await withControl(command, verifySources) : undefined;
+      const tenants = await forTenants(command, tenant, verifyTenant);
+      if (sources !== undefined && flags.json) await print(toJson({ tenants, sources }));
+      else await printVerifications(flags, tenants, sources ?? []);
+      if (![...tenants, ...(sources ?? [])].every(matches)) process.exitCode = 1;
+    });
 
   reporting(
     program,
@@ -84,6 +86,10 @@ export function addWarehouseCommands(program: Command): void {
   });
 }
 
+async function verifySources(control: Control): Promise<SourceVerification[]> {
+  return (await import("../operations/verify-source.js")).verifySources(control);
+}
+
 async function forTenants<T>(
   command: Command,
   tenant: string | undefined,
@@ -110,36 +116,4 @@ async function printResult(flags: Flags, { columns, rows }: QueryResult): Promis
     typeof value === "object" ? (value === null ? "NULL" : toJson(value)) : value;
   const table = columns.map((name, at): Column<readonly Json[]> => [name, (row) => cell(row[at])]);
   if ((await printTable(rows, table)) === 0) await print("No rows.");
-}
-
-function matches({ missing, extra, different, error }: Verification): boolean {
-  return missing + extra + different === 0 && error === null;
-}
-
-async function printVerifications(flags: Flags, results: readonly Verification[]): Promise<void> {
-  await list(
-    flags,
-    results,
-    [
-      ["TENANT", (one) => one.tenant_id],
-      ["ROWS", (one) => one.rows],
-      ["MISSING", (one) => one.missing],
-      ["EXTRA", (one) => one.extra],
-      ["DIFFERENT", (one) => one.different],
-      ["IN FLIGHT", (one) => one.in_flight],
-      ["PARENT DELETED", (one) => one.rows_with_deleted_parent],
-      ["RESULT", (one) => (matches(one) ? "ok" : one.error === null ? "differs" : "error")],
-    ],
-    "No tenant is mapped.",
-  );
-  for (const { tenant_id, differences, error } of flags.json ? [] : results.filter((one) => !matches(one))) {
-    const mend = `Mend its failed rows ("tenant-cdc batches list"), or run "tenant-cdc rebuild ${tenant_id}".`;
-    await print(`\n${printable(`${tenant_id}: ${error ?? mend}`)}`);
-    for (const { kind, table, key, columns } of differences.slice(0, DIFFERENCES_SHOWN)) {
-      await print(
-        printable(`  ${kind.padEnd(10)}${table} ${key}${columns.length > 0 ? ` (${columns.join(", ")})` : ""}`),
-      );
-    }
-    if (differences.length > DIFFERENCES_SHOWN) await print("  There are more. Add --json to list them.");
-  }
 }

@@ -14,6 +14,7 @@ import {
 } from "yaml";
 import type { z } from "zod";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
+import { readEnvFile } from "./env-file.js";
 import type { LakeConfig } from "./lake.js";
 import { policyMistakes } from "./policies.js";
 import { type Mistake, relationMistakes } from "./relations.js";
@@ -42,7 +43,7 @@ export function readConfig(file: string, env: NodeJS.ProcessEnv = process.env): 
     const cause = codeOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
     throw new UsageError(`${file}: ${cause}. Pass --config FILE, or write one with "tenant-cdc init".`);
   }
-  return parseConfig(text, file, env);
+  return parseConfig(text, file, { ...readEnvFile(file), ...env });
 }
 
 export function parseConfig(written: string, file: string, env: NodeJS.ProcessEnv = process.env): Config {

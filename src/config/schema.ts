@@ -4,6 +4,7 @@ import { duration, postgresUrl, streamSettings, text, whole } from "./fields.js"
 import { fileSource } from "./file-source.js";
 import { kafkaSource } from "./kafka-source.js";
 import { lake } from "./lake.js";
+import { postgresSource } from "./postgres-source.js";
 import { registryQueries } from "./registry-queries.js";
 import { sqsSource } from "./sqs-source.js";
 import { table } from "./tables.js";
@@ -14,6 +15,7 @@ const source = z.discriminatedUnion("type", [
   fileSource.safeExtend(streamSettings),
   sqsSource.safeExtend(streamSettings),
   kafkaSource.safeExtend(streamSettings),
+  postgresSource.safeExtend(streamSettings),
 ]);
 
 export type SourceConfig = z.output<typeof source>;

@@ -33,10 +33,9 @@ export function decode(message: Message, rules: DecodeRules): Decoded {
   const envelope = envelopeOf(message, accountField(rules.account));
   if (envelope.kind === "change") return decodeChange(envelope, message, rules);
   if (envelope.kind === "invalid") return unreadable(envelope.problem, message, rules, envelope.outlined);
+  if (envelope.kind === "ignored") return envelope;
   // Kafka's own tombstone has no body at all. The text "null" beside a key is a delete that flattening emptied.
-  return envelope.kind === "null" && message.key !== undefined
-    ? unreadable({ code: "flattened_delete" }, message, rules)
-    : IGNORED;
+  return message.key === undefined ? IGNORED : unreadable({ code: "flattened_delete" }, message, rules);
 }
 
 function unreadable(problem: Problem, message: Message, rules: DecodeRules, outlined?: ChangeEnvelope): Rejected {

@@ -34,15 +34,17 @@ export interface ChangeEnvelope extends Tail {
   readonly attributes?: Readonly<Record<string, string>>;
 }
 
+export type TransactionMarker = "BEGIN" | "END";
+
 export type Envelope =
   | ChangeEnvelope
   /** A heartbeat, tombstone, transaction marker, schema change, notification or logical message. */
-  | { readonly kind: "ignored" }
+  | { readonly kind: "ignored"; readonly transaction?: TransactionMarker }
   | { readonly kind: "null" }
   /** `outlined` is the change as far as it can be told, from a message that is past a limit or is cut short. */
   | { readonly kind: "invalid"; readonly problem: Problem; readonly outlined?: ChangeEnvelope };
 
-const IGNORED: Envelope = { kind: "ignored" };
+const IGNORED = { kind: "ignored" } as const;
 
 function invalid(problem: Problem, outline?: string): Envelope {
   const outlined = outline === undefined ? undefined : readEnvelope(outline);
@@ -187,7 +189,9 @@ function readPayload(payload: Json, wrapper: Wrapper | undefined): Envelope {
     if (!isOp(op)) return invalid({ code: "unknown_op" });
     return change(op, source, op === "d" ? payload.before : payload.after, wrapper?.envelope ?? null, payload.before);
   }
-  if (carriesNoRow(payload)) return IGNORED;
+  const { status } = payload;
+  if (carriesNoRow(payload))
+    return status === "BEGIN" || status === "END" ? { ...IGNORED, transaction: status } : IGNORED;
   return invalid({ code: "not_debezium" });
 }
 

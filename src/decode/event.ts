@@ -1,6 +1,7 @@
 import type { Problem, QuarantineReason } from "../model/problem.js";
 import type { JsonObject } from "../values/json.js";
 import type { Shape } from "../values/shape.js";
+import type { TransactionMarker } from "./envelope.js";
 import type { KeyTypes } from "./key-types.js";
 import type { EventPlace, Pointer } from "./place.js";
 import { pointersOf } from "./place.js";
@@ -72,6 +73,7 @@ export interface Skipped {
   readonly kind: "ignored";
   /** Set on a row of Debezium's signal table that asks for a snapshot. */
   readonly signal?: Signal;
+  readonly transaction?: TransactionMarker;
 }
 
 export type Decoded = Event | Rejected | Skipped;

@@ -1,3 +1,5 @@
+import type { Identified } from "../source/postgres/identity.js";
+
 export interface TableName {
   /** The PostgreSQL schema, or the MySQL database. */
   readonly schema: string;
@@ -35,25 +37,9 @@ export interface ForeignKey {
   readonly silentUpdate?: "cascade" | "set null";
 }
 
-/** Columns that are never null, and that no two rows share. */
-export interface UniqueKey {
-  readonly index: string;
-  readonly columns: readonly string[];
-}
-
-/** The only columns that a delete logs, in a table or in one of its partitions. */
-export interface Identity extends TableName {
-  readonly columns: readonly string[];
-}
-
-export interface CatalogTable extends TableName {
+export interface CatalogTable extends Identified {
   readonly columns: readonly CatalogColumn[];
-  /** The primary key. Empty if there is none. */
-  readonly key: readonly string[];
-  readonly uniqueKeys: readonly UniqueKey[];
   readonly foreignKeys: readonly ForeignKey[];
-  /** Empty if deletes log whole rows. */
-  readonly identities: readonly Identity[];
   /** Why its changes cannot be followed by its key, and how to mend that. */
   readonly obstacle?: string;
 }

@@ -11,8 +11,38 @@ export const SCHEMA_FILE: string = "tenant-cdc.schema.json";
 
 const WIDTH: number = 110;
 
+/** How the changes and the mappings come in. */
+interface Inputs {
+  readonly source: string;
+  /** The database's URL as YAML, if it is read directly. */
+  readonly directUrl: string | undefined;
+  readonly registry: readonly string[];
+}
+
+const STREAM: readonly string[] = [
+  "    # A folder of event files, for a first try. For a live stream, use one of these instead:",
+  "    #   type: kafka, with brokers and topics (see debezium-connect.json)",
+  "    #   type: sqs, with queue_url (see debezium-server.properties)",
+  "    type: file",
+  "    path: ./events",
+  "    # Two databases never share rows. If several, or MySQL shards, are in the stream, make each an account:",
+  "    # account: { field: source.db }",
+  "    # For databases of one name on different servers, use source.name, which is each connector's topic.prefix.",
+];
+
+const DIRECT: readonly string[] = [
+  "    # The first run makes a replication slot, for which the database keeps its log until that is read.",
+  '    # When you stop for good, run "tenant-cdc sources release" to drop it.',
+  "    type: postgres",
+];
+
 /** `tenant-cdc.yaml`. It is valid as written, with the undecided tables as comments. */
-export function configText(catalog: Catalog, plans: readonly TablePlan[], source: string): string {
+export function configText(
+  catalog: Catalog,
+  plans: readonly TablePlan[],
+  { source, directUrl, registry }: Inputs,
+): string {
+  const isDirect = directUrl !== undefined;
   const configured = plans.filter(({ problem }) => !problem);
   const undecided = plans.filter(({ problem }) => problem);
   const owners = severalOwners(plans);
@@ -25,58 +55,59 @@ export function configText(catalog: Catalog, plans: readonly TablePlan[], source
     "data_dir: ./data",
     "",
     "sources:",
-    "  # This name goes in the source column of mappings.csv.",
+    `  # This name goes in the source column of ${registry.length > 0 ? "the mappings" : "mappings.csv"}.`,
     `  ${quoted(source)}:`,
-    "    # A folder of event files, for a first try. For a live stream, use one of these instead:",
-    "    #   type: kafka, with brokers and topics (see debezium-connect.json)",
-    "    #   type: sqs, with queue_url (see debezium-server.properties)",
-    "    type: file",
-    "    path: ./events",
-    "    # Two databases never share rows. If several, or MySQL shards, are in the stream, make each an account:",
-    "    # account: { field: source.db }",
-    "    # For databases of one name on different servers, use source.name, which is each connector's topic.prefix.",
+    ...(isDirect ? [...DIRECT, `    url: ${directUrl}`] : STREAM),
     "",
+    ...(registry.length > 0 ? [...registry, ""] : []),
     "# These rules say which customer gets each row, so read them before the first run.",
     "# Only the columns under include are delivered, so a new one waits until you list it. One that may hold a secret",
     "# is a comment: uncomment it only if customers may see it. A table's key is always delivered.",
-    "# columns gives the types that the schema wrapper lacks, or all of them without it. Text columns need no entry.",
+    ...(isDirect
+      ? []
+      : [
+          "# columns gives the types that the schema wrapper lacks, or all of them without it. Text columns need no entry.",
+        ]),
     configured.length > 0 ? "tables:" : "tables: {} # Remove the braces when you add the first table.",
-    ...configured.flatMap((plan) => configuredLines(plan, owners)),
+    ...configured.flatMap((plan) => configuredLines(plan, owners, isDirect)),
   ];
   if (undecided.length > 0) {
     const advice =
-      "The tables below are left out until you decide. To accept a proposal, uncomment its entry, and add " +
-      "its pattern to table.include.list in the Debezium settings. What is then still a comment is a choice.";
+      "The tables below are left out until you decide. To accept a proposal, uncomment its entry" +
+      `${isDirect ? "" : ", and add its pattern to table.include.list in the Debezium settings"}. ` +
+      "What is then still a comment is a choice.";
     lines.push(...comment(advice), "");
   }
-  lines.push(...undecided.flatMap((plan) => undecidedLines(plan, owners)));
+  lines.push(...undecided.flatMap((plan) => undecidedLines(plan, owners, isDirect)));
+  if (isDirect) return lines.join("\n");
   lines.push("# Events of these tables are counted and dropped. Those of any other table are quarantined.");
   return `${[...lines, `ignore_tables: [${listOf(helperPatterns(catalog))}]`].join("\n")}\n`;
 }
 
-function configuredLines(plan: TablePlan, owners: SeveralOwners): string[] {
+function configuredLines(plan: TablePlan, owners: SeveralOwners, isDirect: boolean): string[] {
   const { notes, option, table } = plan;
   return [
     ...notes.flatMap((note) => comment(`Note: ${note}`)),
     ...(option ? comment(`DECIDE ${fullName(table)}: ${option.message}`) : []),
-    ...entry(plan, owners),
+    ...entry(plan, owners, isDirect),
     "",
   ];
 }
 
-function undecidedLines(plan: TablePlan, owners: SeveralOwners): string[] {
+function undecidedLines(plan: TablePlan, owners: SeveralOwners, isDirect: boolean): string[] {
   const { notes, problem, table } = plan;
   return [
     ...comment(`DECIDE ${fullName(table)}: ${problem}`),
     ...notes.flatMap((note) => comment(`Note: ${note}`)),
-    `  # Pattern: ${includePattern(table)}`,
-    ...entry(plan, owners).map((line) => `  # ${line.slice(2)}`),
+    ...(isDirect ? [] : [`  # Pattern: ${includePattern(table)}`]),
+    ...entry(plan, owners, isDirect).map((line) => `  # ${line.slice(2)}`),
     "",
   ];
 }
 
-function entry({ table, choices, option, ignoreCase }: TablePlan, owners: SeveralOwners): string[] {
-  const typed = table.columns.filter(
+function entry({ table, choices, option, ignoreCase }: TablePlan, owners: SeveralOwners, isDirect: boolean): string[] {
+  // The direct source takes the types from the catalog.
+  const typed = (isDirect ? [] : table.columns).filter(
     ({ name, type, streamed }) => streamed && type !== undefined && type !== "text" && !readsEnvironment(name),
   );
   const rules =

@@ -1,13 +1,16 @@
 import { lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { messageOf, UsageError } from "../base/errors.js";
+import type { Catalog } from "./catalog.js";
 import { configText, SCHEMA_FILE } from "./config-text.js";
 import { connectText, serverText } from "./debezium.js";
 import { withoutHelpers } from "./helper-tables.js";
 import { listingsOf } from "./include.js";
-import { fullName } from "./names.js";
+import { loginOf } from "./login.js";
+import { fullName, quoted } from "./names.js";
 import { planTables } from "./plan.js";
 import { readCatalog } from "./read-catalog.js";
+import { registryLines } from "./registry-text.js";
 import { SIGNAL_FILE, signalText } from "./signal-text.js";
 
 interface InitOptions {
@@ -17,7 +20,13 @@ interface InitOptions {
   readonly schemas?: readonly string[];
   /** The configuration to write. The other files go beside it. */
   readonly config: string;
+  /** Reads the database directly, in place of Debezium's stream. */
+  readonly direct?: boolean;
+  /** Has queries give each store a tenant of its own, in place of the CSV files. */
+  readonly tenantPerStore?: boolean;
 }
+
+type NewFile = readonly [path: string, text: string, mode?: number];
 
 interface Remark {
   readonly table: string;
@@ -38,24 +47,41 @@ export interface InitReport {
   readonly warnings: readonly string[];
 }
 
-/** Writes a configuration, CSV templates and Debezium settings for a database: all of them, or none. */
-export async function init({ from, storeColumn, schemas = [], config }: InitOptions): Promise<InitReport> {
-  const catalog = withoutHelpers(await readCatalog(from, schemas));
+/** Writes a configuration and the files that go with it: all of them, or none. */
+export async function init(options: InitOptions): Promise<InitReport> {
+  const { from, storeColumn, schemas = [], config, direct = false, tenantPerStore = false } = options;
+  if (direct && !from.startsWith("postgres")) {
+    throw new UsageError("--direct reads only PostgreSQL. Leave it out, and init writes settings for Debezium.");
+  }
+  const read = withoutHelpers(await readCatalog(from, schemas));
+  const catalog = direct ? withGeneratedColumns(read) : read;
   const plans = planTables(catalog, storeColumn);
   const configured = plans.filter(({ problem }) => !problem);
   const tables = configured.map(({ table }) => table);
   const source = catalog.server.database.replace(/[^\w-]+/g, "_").slice(0, 63) || "main";
   const beside = (name: string): string => join(dirname(config), name);
-  const files: [path: string, text: string][] = [
-    [config, configText(catalog, plans, source)],
+  const login = loginOf(from, config);
+  const url = quoted(login.url);
+  const registry = tenantPerStore ? registryLines(catalog, plans, storeColumn, source, url) : [];
+  const files: NewFile[] = [
+    [config, configText(catalog, plans, { source, directUrl: direct ? url : undefined, registry })],
     [beside(SCHEMA_FILE), readFileSync(new URL(`../../${SCHEMA_FILE}`, import.meta.url), "utf8")],
-    [beside("mappings.csv"), "source,store_guid,company_id,tenant_id\n"],
-    [beside("tenants.csv"), "tenant_id,tenant_database\n"],
-    [beside("debezium-connect.json"), connectText(catalog.server, tables, source)],
-    [beside("debezium-server.properties"), serverText(catalog.server, tables, source)],
-    [beside(SIGNAL_FILE), signalText(catalog.server, tables, source)],
   ];
-  writeNew(files, beside("events"));
+  if (login.secret && (direct || tenantPerStore)) files.push([...login.secret, 0o600]);
+  if (!tenantPerStore) {
+    files.push(
+      [beside("mappings.csv"), "source,store_guid,company_id,tenant_id\n"],
+      [beside("tenants.csv"), "tenant_id,tenant_database\n"],
+    );
+  }
+  if (!direct) {
+    files.push(
+      [beside("debezium-connect.json"), connectText(catalog.server, tables, source)],
+      [beside("debezium-server.properties"), serverText(catalog.server, tables, source)],
+      [beside(SIGNAL_FILE), signalText(catalog.server, tables, source)],
+    );
+  }
+  writeNew(files, direct ? dirname(config) : beside("events"));
   return {
     files: files.map(([path]) => path),
     source,
@@ -79,14 +105,23 @@ export async function init({ from, storeColumn, schemas = [], config }: InitOpti
   };
 }
 
-function writeNew(files: readonly (readonly [path: string, text: string])[], events: string): void {
+/** The direct source works generated columns out, unless they are in the key. */
+function withGeneratedColumns(catalog: Catalog): Catalog {
+  const tables = catalog.tables.map((table) => ({
+    ...table,
+    columns: table.columns.map((one) => ({ ...one, streamed: one.streamed || !table.key.includes(one.name) })),
+  }));
+  return { ...catalog, tables };
+}
+
+function writeNew(files: readonly NewFile[], folder: string): void {
   const written: string[] = [];
   try {
     const existing = files.map(([path]) => path).filter((path) => lstatSync(path, { throwIfNoEntry: false }));
     if (existing.length > 0) throw new Error(`init never replaces a file, and found ${existing.join(", ")}`);
-    mkdirSync(events, { recursive: true });
-    for (const [path, text] of files) {
-      writeFileSync(path, text, { flag: "wx" });
+    mkdirSync(folder, { recursive: true });
+    for (const [path, text, mode] of files) {
+      writeFileSync(path, text, { flag: "wx", mode });
       written.push(path);
     }
   } catch (error) {

@@ -1,4 +1,5 @@
-import { type CatalogTable, type Identity, idOf, type Server, type TableName } from "./catalog.js";
+import { identityCure, unloggedColumns } from "../source/postgres/identity.js";
+import type { CatalogTable, Server } from "./catalog.js";
 import { columnsOf, listOf, quoted, readsEnvironment } from "./names.js";
 
 /** Gives a table without a primary key a unique one, if it has any, and says what is wrong with its key. */
@@ -22,28 +23,8 @@ export function columnProblem(table: CatalogTable, used: readonly string[]): str
 
 /** If a delete would not log all of `key`, says so and gives the statements that mend it. */
 export function identityProblem(server: Server, table: CatalogTable, key: readonly string[]): string | undefined {
-  const covers = (columns: readonly string[]): boolean => key.every((column) => columns.includes(column));
-  const lacking = table.identities.filter(({ columns }) => !covers(columns));
-  if (lacking.length === 0) return undefined;
-  const unlogged = key.filter((column) => lacking.some(({ columns }) => !columns.includes(column)));
-  const fact = `Its deletes do not carry ${listOf(unlogged)}.`;
-  if (server.connector !== "postgresql") return `${fact} Run: SET GLOBAL binlog_row_image = 'FULL';`;
-  const unique = table.uniqueKeys.find(({ columns }) => covers(columns));
-  const setting = (identity: Identity): string => {
-    if (unique && covers(table.key)) return "DEFAULT";
-    // A partition's index has a name of its own.
-    return unique && idOf(identity) === idOf(table) ? `USING INDEX ${identifier(unique.index)}` : "FULL";
-  };
-  return `${fact} Run: ${lacking.map((one) => `ALTER TABLE ${sqlName(one)} REPLICA IDENTITY ${setting(one)};`).join(" ")}`;
-}
-
-function sqlName({ schema, name }: TableName): string {
-  return `${identifier(schema)}.${identifier(name)}`;
-}
-
-/** In printable ASCII and without spaces, so that it survives a terminal and the wrapping of a comment. */
-function identifier(name: string): string {
-  const text = `"${name.replaceAll('"', '""')}"`;
-  if (/^[!-~]*$/.test(name)) return text;
-  return `U&${text.replace(/[^!-~]|\\/gu, (one) => `\\+${one.codePointAt(0)?.toString(16).padStart(6, "0")}`)}`;
+  const unlogged = unloggedColumns(table, key);
+  if (unlogged.length === 0) return undefined;
+  const cure = server.connector === "postgresql" ? identityCure(table, key) : "SET GLOBAL binlog_row_image = 'FULL';";
+  return `Its deletes do not carry ${listOf(unlogged)}. Run: ${cure}`;
 }

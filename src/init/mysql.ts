@@ -1,6 +1,7 @@
 import mysql from "mysql2/promise";
 import { UsageError } from "../base/errors.js";
 import { groupBy } from "../base/group-by.js";
+import type { UniqueKey } from "../source/postgres/identity.js";
 import { parseDeclaredType } from "../values/declared-type.js";
 import {
   type CatalogReader,
@@ -15,7 +16,6 @@ import {
   SAMPLE_TIMEOUT_SECONDS,
   SAMPLE_VALUES,
   type TableName,
-  type UniqueKey,
 } from "./catalog.js";
 
 type Query = <T>(sql: string, values?: unknown[]) => Promise<T[]>;

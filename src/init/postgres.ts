@@ -1,4 +1,12 @@
 import pg from "pg";
+import {
+  columnNames,
+  DEFERRABLE,
+  IDENTITIES,
+  type Identity,
+  UNIQUE_KEYS,
+  type UniqueKey,
+} from "../source/postgres/identity.js";
 import { parseDeclaredType } from "../values/declared-type.js";
 import {
   type CatalogReader,
@@ -6,14 +14,12 @@ import {
   CONNECT_TIMEOUT_MS,
   type Collation,
   type ForeignKey,
-  type Identity,
   QUERY_TIMEOUT_MS,
   type Relations,
   SAMPLE_ROWS,
   SAMPLE_TIMEOUT_SECONDS,
   SAMPLE_VALUES,
   type TableName,
-  type UniqueKey,
 } from "./catalog.js";
 
 interface ColumnRow {
@@ -37,10 +43,6 @@ interface TableRow extends TableName {
   readonly foreign_keys: ForeignKey[] | null;
 }
 
-const names = (relation: string, numbers: string): string => `(
-  select json_agg(a.attname order by k.place) from unnest(${numbers}) with ordinality k(number, place)
-  join pg_attribute a on a.attrelid = ${relation} and a.attnum = k.number)`;
-
 // Domains and arrays are unwrapped to the type that Debezium encodes.
 const COLUMN_TYPE: string = `(
   with recursive chain(type, modifier, is_array, depth) as (
@@ -58,31 +60,10 @@ const LOCALE: string = `(
   select coalesce(to_jsonb(l) ->> 'colllocale', to_jsonb(l) ->> 'colliculocale', l.collcollate::text, '')
   from pg_collation l where l.oid = a.attcollation and not l.collisdeterministic)`;
 
-// An index's INCLUDE columns come last, and are neither unique nor logged.
-const INDEX_KEY: string = "(i.indkey::int2[])[0:i.indnkeyatts - 1]";
-
-const UNIQUE_KEYS: string = `(
-  select json_agg(json_build_object('index', x.relname, 'columns', ${names("c.oid", INDEX_KEY)})
-    order by i.indnkeyatts, x.relname)
-  from pg_index i join pg_class x on x.oid = i.indexrelid
-  where i.indrelid = c.oid and i.indisunique and i.indisvalid and i.indimmediate
-    and i.indpred is null and i.indexprs is null
-    and not exists (select from pg_attribute a where a.attrelid = c.oid and a.attnum = any(${INDEX_KEY}) and not a.attnotnull))`;
-
-// Each partition has an identity of its own, which altering the root does not change.
-const IDENTITIES: string = `(
-  select json_agg(json_build_object('schema', rn.nspname, 'name', r.relname, 'columns', coalesce((
-      select ${names("r.oid", INDEX_KEY)} from pg_index i where i.indrelid = r.oid and i.indimmediate
-        and case r.relreplident when 'd' then i.indisprimary when 'i' then i.indisreplident end), '[]'))
-    order by r.relispartition, r.relname)
-  from pg_class r join pg_namespace rn on rn.oid = r.relnamespace
-  where r.oid = any(array(select relid::oid from pg_partition_tree(c.oid) where isleaf) || c.oid)
-    and r.relreplident <> 'f' and r.relkind <> 'f')`;
-
 // Partitions are left out, as their events are published under their root's name.
 const TABLES: string = `
   select n.nspname as schema, c.relname as name, c.relkind as kind, c.relpersistence = 'u' as unlogged,
-    ${names("c.oid", "p.conkey")} as key, p.condeferrable as deferrable,
+    ${columnNames("c.oid", "p.conkey")} as key, p.condeferrable as deferrable,
     ${UNIQUE_KEYS} as unique_keys, ${IDENTITIES} as identities,
     (select json_agg(json_build_object(
         'name', a.attname, 'nullable', not a.attnotnull, 'streamed', a.attgenerated = '', 'type', ${COLUMN_TYPE},
@@ -90,7 +71,7 @@ const TABLES: string = `
         order by a.attnum)
       from pg_attribute a where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped) as columns,
     (select json_agg(json_build_object(
-        'columns', ${names("f.conrelid", "f.conkey")}, 'targetColumns', ${names("f.confrelid", "f.confkey")},
+        'columns', ${columnNames("f.conrelid", "f.conkey")}, 'targetColumns', ${columnNames("f.confrelid", "f.confkey")},
         'target', json_build_object('schema', rn.nspname, 'name', r.relname)) order by f.conname)
       from pg_constraint f
       join pg_class r on r.oid = coalesce(pg_partition_root(f.confrelid), f.confrelid)
@@ -105,8 +86,6 @@ const TABLES: string = `
 const SERVER: string = `
   select current_database() as database, current_setting('wal_level') as wal_level,
     array(select nspname::text from pg_namespace where nspname !~ '^(pg_|information_schema$)' order by 1) as schemas`;
-
-const DEFERRABLE: string = "Its primary key is deferrable, so two rows can share a key. Make it NOT DEFERRABLE.";
 
 const KINDS: Readonly<Record<string, string>> = { v: "view", m: "materialized view", f: "foreign table" };
 

@@ -10,7 +10,8 @@ import { readRegistries } from "../state/registries.js";
 import { rowsOfScope } from "../state/rows.js";
 import type { SourceRecord } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
-import { type Control, isoTime, selectSources } from "./control.js";
+import { type Control, isoTime, selectSources, shellWord } from "./control.js";
+import { findUpstream } from "./upstreams.js";
 import { SourceReader } from "./view.js";
 
 const PAGE_SIZE = 5000;
@@ -46,6 +47,11 @@ export async function sweepTable(
   const { config, state, actor } = control;
   if (!config.tables.has(table)) {
     throw new UsageError(`"${table}" is not under tables. Use one of: ${[...config.tables.keys()].join(", ")}.`);
+  }
+  if (findUpstream(config, source) !== undefined) {
+    throw new UsageError(
+      `Source ${source} removes such rows by itself. Run "tenant-cdc snapshot ${source} ${shellWord(table)}".`,
+    );
   }
   const [record] = await selectSources(state, config, source);
   const reader = record && (await SourceReader.open(state, record, (await readRegistries(state)).directory));

@@ -13,7 +13,7 @@ export class BatchOutbox implements Outbox {
 
   constructor(
     private readonly source: string,
-    private readonly maxBytes: number,
+    public maxBytes: number,
   ) {}
 
   get isFull(): boolean {

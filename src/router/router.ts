@@ -25,6 +25,7 @@ import { takeMessage } from "./intake.js";
 import { BatchOutbox } from "./outbox.js";
 import { Pager } from "./pager.js";
 import { scheduleIntent, scheduleRepairs } from "./schedule.js";
+import { Transactions } from "./transactions.js";
 
 /** When a window closes, and how many rows a task reads at once. */
 export interface WindowLimits {
@@ -44,6 +45,8 @@ export const WINDOW_LIMITS: Omit<WindowLimits, "events" | "intervalMs"> = {
 };
 
 const RETRACT_EVERY_MS = 30_000;
+/** To finish a transaction, a window may grow to this many times its limits of rows and bytes. */
+const HELD_OPEN = 2;
 const POLL_MS = 200;
 const BUSY_WINDOW = 10_000;
 
@@ -75,6 +78,8 @@ interface Backlog {
 
 /** The messages that a window has taken. */
 interface Input {
+  /** The cursor before them. */
+  readonly from: string | null;
   messages: number;
   bytes: number;
   readonly inboxIds: number[];
@@ -98,6 +103,7 @@ export class Router {
   #registries: Registries | undefined;
   #backlog: Backlog | undefined;
   #drained = false;
+  readonly #transactions = new Transactions();
   #hasExpired = false;
   #toldAt = -Infinity;
   /** How many events to fetch rows for at once. */
@@ -127,7 +133,7 @@ export class Router {
     if (progress.agenda.length === 0 && this.#backlog === undefined) await this.#read(POLL_MS);
     const before = `${progress.revision} ${progress.lastIntent}`;
     const window = await this.#open();
-    const input: Input = { messages: 0, bytes: 0, inboxIds: [] };
+    const input: Input = { from: progress.cursor, messages: 0, bytes: 0, inboxIds: [] };
     const scheduled = before !== `${progress.revision} ${progress.lastIntent}`;
     const hasNews = progress.retractFrom.length > 0 && this.#mayTellLoaders(window.now);
     if (scheduled || hasNews || progress.agenda.length > 0 || this.#backlog !== undefined) {
@@ -174,7 +180,8 @@ export class Router {
     const chunk = await this.source.read(waitMs);
     this.polledAt = this.options.now();
     this.#drained = chunk.drained;
-    if (chunk.messages.length === 0) return;
+    if (chunk.messages.length === 0 && !chunk.hasMoved) return;
+    this.#transactions.hear(this.polledAt);
     this.#backlog = { chunk, events: chunk.messages.map((message) => decode(message, this.#rules)), taken: 0 };
   }
 
@@ -223,27 +230,46 @@ export class Router {
     const fetcher = new Fetcher(state, window.rows);
     const agenda = new Agenda(new Pager(state, window, fetcher, limits.pageSize));
     const deadline = window.now + limits.intervalMs;
-    const isOpen = (): boolean =>
-      input.messages < limits.events &&
-      window.rows.size < limits.rows &&
-      input.bytes + window.rows.bytes + window.outbox.bytes < limits.bytes &&
-      now() < deadline &&
-      !signal.aborted;
-    do {
+    const isDue = (): boolean =>
+      input.messages >= limits.events ||
+      window.rows.size >= limits.rows ||
+      input.bytes + window.rows.bytes + window.outbox.bytes >= limits.bytes ||
+      now() >= deadline ||
+      signal.aborted;
+    const isHeldOpen = (): boolean =>
+      input.messages > 0 &&
+      window.rows.size < HELD_OPEN * limits.rows &&
+      window.rows.bytes + window.outbox.bytes < HELD_OPEN * limits.bytes &&
+      this.#transactions.holdOpen(now(), this.catalog.progress.agenda.length > 0);
+    for (let overdue = false; ; ) {
       if (agenda.doInMemory()) {
         if (!(await agenda.doPage())) return;
         this.polledAt = now();
-      } else if (this.#backlog !== undefined) await this.#take(window, input, this.#backlog, fetcher, agenda);
+      } else if (this.#backlog !== undefined) await this.#take(window, input, this.#backlog, fetcher, agenda, overdue);
       else if (this.#drained && (once || input.messages === 0)) return;
-      else await this.#read(Math.max(0, Math.min(POLL_MS, deadline - now())));
-    } while (isOpen());
+      else await this.#read(overdue ? POLL_MS : Math.max(0, Math.min(POLL_MS, deadline - now())));
+      overdue = isDue();
+      const heldOpen = isHeldOpen();
+      if (overdue && !heldOpen) return;
+      window.outbox.maxBytes = (heldOpen ? HELD_OPEN : 1) * limits.bytes;
+    }
   }
 
-  /** Takes events one at a time, in the order read, until one leaves a task that needs the state. */
-  async #take(window: Window, input: Input, backlog: Backlog, fetcher: Fetcher, agenda: Agenda): Promise<void> {
+  /**
+   * Takes events one at a time, in the order read, until one leaves a task that needs the state. A window that is `overdue` takes
+   * only the rest of its transaction.
+   */
+  async #take(
+    window: Window,
+    input: Input,
+    backlog: Backlog,
+    fetcher: Fetcher,
+    agenda: Agenda,
+    overdue: boolean,
+  ): Promise<void> {
     const { chunk, events } = backlog;
     const { limits } = this.options;
-    const room = Math.min(limits.events - input.messages, this.#stride);
+    const room = Math.min(overdue ? Infinity : limits.events - input.messages, this.#stride);
     const next = events.slice(backlog.taken, backlog.taken + room);
     next.length = await fetchFor(fetcher, window, next);
     await fetcher.descendants(likelyToVisit(window, next), window.visits, 4 * limits.pageSize);
@@ -255,8 +281,10 @@ export class Router {
       input.bytes += message.body.length;
       if (message.inboxId !== undefined) input.inboxIds.push(message.inboxId);
       takeMessage(window, message, event, changesKey(events, backlog.taken++));
-      if (agenda.doInMemory() || window.outbox.isFull) break;
+      this.#transactions.note(chunk, backlog.taken, event);
+      if (agenda.doInMemory() || window.outbox.isFull || (overdue && !this.#transactions.isInside)) break;
     }
+    if (events.length === 0) this.#transactions.note(chunk, 0, undefined);
     // Where every few events leave a task, fetching far ahead each time would be wasted.
     this.#stride = Math.max(16, 2 * (backlog.taken - first), backlog.taken === events.length ? this.#stride : 0);
     this.catalog.progress.cursor = chunk.cursorAfter(backlog.taken);
@@ -271,7 +299,7 @@ export class Router {
     return this.catalog.progress.agenda.length === 0 && (this.options.once || now - this.#toldAt >= RETRACT_EVERY_MS);
   }
 
-  async #commit(window: OpenWindow, { messages, inboxIds }: Input): Promise<void> {
+  async #commit(window: OpenWindow, { from, messages, inboxIds }: Input): Promise<void> {
     const { outbox } = window;
     const turn = this.#turn ?? 0;
     const { retractions } = outbox;
@@ -280,6 +308,7 @@ export class Router {
     const writeSet = writeSetOf(window, { inboxIds, batches: await outbox.seal(), retractions, tellsLoaders });
     if (!(await commit(this.options.state, writeSet, turn))) throw new TurnMoved();
     this.#turn = turn + 1;
-    if (messages > 0) await this.source.committed(this.catalog.progress.cursor, inboxIds);
+    const { cursor } = this.catalog.progress;
+    if (messages > 0 || cursor !== from) await this.source.committed(cursor, inboxIds);
   }
 }

@@ -5,9 +5,20 @@ import type { Lake } from "../lake/lake.js";
 import { BehindMark, requireMark } from "../restore/mark.js";
 import { Router, TurnMoved, WINDOW_LIMITS } from "../router/router.js";
 import { openSource } from "../source/open.js";
-import type { Source } from "../source/source.js";
+import type { DatabaseContext, Source } from "../source/source.js";
+import { readKnownTables } from "../state/catalog.js";
 import { openInbox } from "../state/inbox.js";
-import { LEASE_MS, readSource, releaseSource, renewLease, takeSource } from "../state/sources.js";
+import { rulesOf } from "../state/setup.js";
+import { readSnapshotRequests } from "../state/snapshot-requests.js";
+import {
+  LEASE_MS,
+  readSource,
+  releaseSource,
+  renewLease,
+  type SourceRecord,
+  saveCursor,
+  takeSource,
+} from "../state/sources.js";
 import type { State } from "../state/sql.js";
 import { backoffMs, MAX_FAILURES_ONCE, pause } from "./backoff.js";
 import { hasRoomForBatches } from "./backpressure.js";
@@ -98,8 +109,7 @@ export class SourceKeeper {
     const follows = mode === "follow" && settings !== undefined;
     if (this.#role !== "routing" && follows) log.info({ source: this.name }, "routing");
     this.#role = "routing";
-    const context = { name: this.name, cursor: record.progress.cursor, inbox: openInbox(state, record.id), log };
-    const source = settings ? await openSource(settings, context) : NO_INPUT;
+    const source = settings ? await openSource(settings, await this.#contextOf(record, !follows)) : NO_INPUT;
     try {
       const limits = { ...WINDOW_LIMITS, events: config.window.events, intervalMs: config.window.interval };
       const checkRegistries = (): Promise<void> => requireMark(state, lake);
@@ -132,6 +142,24 @@ export class SourceKeeper {
       this.#router = undefined;
       await source.close();
     }
+  }
+
+  async #contextOf(record: SourceRecord, once: boolean): Promise<DatabaseContext> {
+    const { plan, state, log } = this.routing;
+    return {
+      name: this.name,
+      cursor: record.progress.cursor,
+      inbox: openInbox(state, record.id),
+      log,
+      // Another process may have put other rules in force since this one read its file.
+      tables: rulesOf(record.setup).tables,
+      knownTables: await readKnownTables(state, record.id),
+      once,
+      async save(cursor: string): Promise<void> {
+        if (!(await saveCursor(state, record, plan.owner, cursor))) throw new TurnMoved();
+      },
+      requests: (afterId) => readSnapshotRequests(state, record.id, afterId),
+    };
   }
 
   #report(): SourcePulse {

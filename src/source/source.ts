@@ -1,4 +1,5 @@
 import type { Log } from "../base/log.js";
+import type { Tables } from "../config/tables.js";
 import type { Message } from "../model/message.js";
 
 /** At most about 2,000 messages or 2 MB, in transport order. */
@@ -8,6 +9,10 @@ export interface Chunk {
   readonly drained: boolean;
   /** The cursor from which a new source resumes after this chunk's first `count` messages, with `count` >= 1. */
   cursorAfter(count: number): string | null;
+  /** Set if it has no messages, and yet `cursorAfter(0)` is a new cursor to commit. */
+  readonly hasMoved?: boolean;
+  /** Whether more of one source transaction follows the first `count` messages. Left out if only the messages can tell. */
+  isInsideTransaction?(count: number): boolean;
 }
 
 /**
@@ -33,10 +38,30 @@ export interface Inbox {
   depth(limit: number): Promise<number>;
 }
 
+/** What `tenant-cdc snapshot` asked for. */
+export interface SnapshotRequest {
+  readonly id: number;
+  /** Null for all. */
+  readonly tables: readonly string[] | null;
+}
+
 export interface SourceContext {
   readonly name: string;
   /** As last committed, or null for a new source. */
   readonly cursor: string | null;
   readonly inbox: Inbox;
   readonly log: Log;
+}
+
+/** What a source needs that reads a database directly. */
+export interface DatabaseContext extends SourceContext {
+  readonly tables: Tables;
+  /** The tables of which the state may have rows. */
+  readonly knownTables: ReadonlySet<string>;
+  /** Whether the run ends when the source is drained. The source then need not give what comes after its opening. */
+  readonly once: boolean;
+  /** Makes a cursor durable at once. Only for use while the source is being opened. */
+  save(cursor: string): Promise<void>;
+  /** Those with an id above `afterId`, in order. */
+  requests(afterId: number): Promise<SnapshotRequest[]>;
 }

@@ -171,3 +171,12 @@ export async function readDrift(sql: Sql): Promise<ScopeDrift[]> {
 export function readCauses(sql: Sql, limit: number = Number.MAX_SAFE_INTEGER): Promise<Cause[]> {
   return selectCauses(sql, "where events > 0 order by events desc, id limit ?", [limit]);
 }
+
+/** The tables that a source has had events of, or that those events have named. */
+export async function readKnownTables(sql: Sql, sourceId: number): Promise<Set<string>> {
+  const found = await sql.tuples<[string]>(
+    "select distinct table_name from scopes where id > ? and id < ?",
+    idRange(sourceId),
+  );
+  return new Set(found.map(([table]) => table));
+}

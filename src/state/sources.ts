@@ -120,6 +120,13 @@ export async function raiseTurn(sql: Sql, sourceId: number, turn: number): Promi
   return (await sql.run("update sources set turn = turn + 1 where id = ? and turn = ?", [sourceId, turn])) === 1;
 }
 
+/** For a source that is being opened, before its router has a window. False if it has another router by now. */
+export async function saveCursor(sql: Sql, record: SourceRecord, router: string, cursor: string): Promise<boolean> {
+  record.progress.cursor = cursor;
+  const text = "update sources set progress = ? where id = ? and router = ?";
+  return (await sql.run(text, [JSON.stringify(record.progress), record.id, router])) === 1;
+}
+
 export async function saveProgress(sql: Sql, sourceId: number, progress: string): Promise<void> {
   const text = `update sources set progress = ?, lease_until = ${clock(sql)} + ${LEASE_MS} where id = ?`;
   await sql.run(text, [progress, sourceId]);

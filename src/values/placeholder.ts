@@ -1,5 +1,5 @@
 import { decodeDecimal } from "./decimal.js";
-import { Digits, isObject, type Json } from "./json.js";
+import { Digits, isObject, type Json, parseExact } from "./json.js";
 import type { FieldSchema } from "./shape.js";
 
 const TEXT = "__debezium_unavailable_value";
@@ -11,11 +11,27 @@ const HSTORE = JSON.stringify({ [TEXT]: TEXT });
 const TEXTS = [TEXT, BASE64, HEX, HSTORE];
 const UUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 
+/** The parameter of a field whose value is a real one in this event, whatever it looks like. */
+export const LITERAL: string = "tenant-cdc.literal";
+
+const TEXTS_AS_JSON = TEXTS.map((text) => JSON.stringify(text));
+/** No array that stands for an unchanged value is longer. */
+const MAX_ARRAY_LENGTH = 2000;
+
+/** Whether a real value, given as JSON, needs the parameter `LITERAL`. */
+export function mayPassForPlaceholder(json: string): boolean {
+  if (json.length < TEXT.length) return false;
+  return json[0] === "["
+    ? json.length < MAX_ARRAY_LENGTH && isPlaceholder(parseExact(json))
+    : TEXTS_AS_JSON.includes(json);
+}
+
 /**
  * Whether Debezium put this in place of an unchanged TOAST value. Each column type has its own form, so with the
  * column's `field` from the schema wrapper, the form of another type is a real value.
  */
 export function isPlaceholder(value: Json | undefined, field?: FieldSchema): boolean {
+  if (field?.parameters?.[LITERAL] !== undefined) return false;
   if (typeof value === "string") return isText(value);
   if (!Array.isArray(value)) return isObject(value) && value[TEXT] === TEXT && Object.keys(value).length === 1;
   const items = field?.items;

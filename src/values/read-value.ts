@@ -1,6 +1,6 @@
 import { type Cell, type ColumnType, type Misfit, REACH, TEXT, UNKNOWN, widen } from "./column-type.js";
 import type { Encoding } from "./encoding.js";
-import { Digits, endOfContainer, type Json, stringifyExact, TOO_DEEP } from "./json.js";
+import { Digits, endOfContainer, isObject, type Json, stringifyExact, TOO_DEEP } from "./json.js";
 import { uuidOf } from "./key-value.js";
 import * as numbers from "./numbers.js";
 import { isStructured, readTemporal, temporalType } from "./temporal.js";
@@ -154,6 +154,8 @@ function readBits(value: Json, length: number = ANY_LENGTH): Cell | Misfit {
 }
 
 function readArray(value: Json, reader: Reader): Cell | Misfit {
+  // No list can hold an array of several dimensions, so a source may send the database's own text of it.
+  if (isObject(value) && typeof value.literal === "string") return readText(value.literal);
   if (!Array.isArray(value)) return "is not an array";
   let items = reader.empty.type;
   const texts: (string | null)[] = [];

@@ -1,13 +1,17 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import type { Message } from "../../src/model/message.js";
-import type { Inbox, Source, SourceContext } from "../../src/source/source.js";
+import type { DatabaseContext, Inbox, Source, SourceContext } from "../../src/source/source.js";
 import { MemoryInbox } from "../support/memory-inbox.js";
 
 /** A new, empty stream with one order: a folder, a message group or a partition. */
 export interface Stream {
   /** Appends messages, which a source can have once this returns. */
   publish(bodies: string[]): Promise<void>;
-  open(context: SourceContext): Promise<Source>;
+  open(context: SourceContext & Pick<DatabaseContext, "save">): Promise<Source>;
+  /** Where a stream that had to be prepared starts. */
+  cursor?: string | null;
+  /** For a source that makes its own messages: the published text that one carries. */
+  unwrap?(message: Message): string;
   /** The server refuses characters above U+FFFF. */
   noEmoji?: boolean;
   /** The default is one in memory. */
@@ -28,6 +32,7 @@ export class Consumer {
   log: SourceContext["log"] = silentLog;
   source: Source | undefined;
   waitMs = 50;
+  unwrap = ({ body }: Message) => body;
 
   constructor(readonly open: Stream["open"]) {
     onTestFinished(() => this.close());
@@ -36,7 +41,10 @@ export class Consumer {
   /** Opens the source from what was committed, closing the one before. */
   async restart() {
     await this.close();
-    this.source = await this.open({ name: "kds", cursor: this.cursor, inbox: this.inbox, log: this.log });
+    const save = async (cursor: string) => {
+      this.cursor = cursor;
+    };
+    this.source = await this.open({ name: "kds", cursor: this.cursor, inbox: this.inbox, log: this.log, save });
     return this;
   }
 
@@ -71,7 +79,11 @@ export class Consumer {
       const chunk = await (this.source as Source).read(this.waitMs);
       expect(chunk.messages.length).toBeLessThanOrEqual(2500);
       read.push(
-        ...chunk.messages.map((message, index) => ({ ...message, cursor: () => chunk.cursorAfter(index + 1) })),
+        ...chunk.messages.map((message, index) => ({
+          ...message,
+          body: this.unwrap(message),
+          cursor: () => chunk.cursorAfter(index + 1),
+        })),
       );
       if (done(read.length, chunk.drained)) return read;
     }
@@ -86,6 +98,8 @@ export function sourceContract(name: string, create: () => Stream | Promise<Stre
     if (bodies.length > 0) await stream.publish(bodies);
     const consumer = new Consumer((context) => stream.open(context));
     consumer.inbox = stream.inbox ?? consumer.inbox;
+    consumer.cursor = stream.cursor ?? null;
+    consumer.unwrap = stream.unwrap ?? consumer.unwrap;
     return { stream, consumer: await consumer.restart() };
   };
 
