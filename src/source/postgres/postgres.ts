@@ -85,8 +85,8 @@ class PostgresSource implements Source {
     if (this.#outgoing.cursor.skip === 0) {
       await this.#review();
       const sent = snapshots.send();
-      // The server reads the next page while the router works on this one.
-      snapshots.readAhead();
+      // The server reads the next page while the router works on this one. No page could go out before the backlog.
+      if (this.#outgoing.cursor.lsn >= this.end) snapshots.readAhead();
       if (sent) return false;
       await snapshots.settle();
     }

@@ -42,7 +42,7 @@ export class Replication {
   /** Takes a replication session over. Transactions that committed before `from` do not come. */
   static async start(session: Session, slot: string, publication: string, from: bigint): Promise<Replication> {
     await session.run(`set statement_timeout = 0; set lock_timeout = 0; set wal_sender_timeout = ${SENDER_TIMEOUT_MS}`);
-    const start = `start_replication slot "${slot}" logical ${lsnText(from)} (proto_version '1', publication_names '"${publication}"')`;
+    const start = `START_REPLICATION SLOT "${slot}" LOGICAL ${lsnText(from)} (proto_version '1', publication_names '"${publication}"')`;
     const stream = both(start, { alignOnCopyDataFrame: true, readableObjectMode: true, readableHighWaterMark: 4 });
     return new Replication(session, session.client.query(stream), from);
   }

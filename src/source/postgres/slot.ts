@@ -16,7 +16,7 @@ export interface History {
 
 /** Takes a replication session. */
 export async function readHistory(session: Session): Promise<History> {
-  const found = await session.row<{ systemid: string; timeline: number | string; xlogpos: string }>("identify_system");
+  const found = await session.row<{ systemid: string; timeline: number | string; xlogpos: string }>("IDENTIFY_SYSTEM");
   const [high = "", low = ""] = found.xlogpos.split("/");
   return { system: found.systemid, timeline: Number(found.timeline), end: BigInt(`0x${high}${low.padStart(8, "0")}`) };
 }

@@ -37,6 +37,7 @@ it("fills a column that is added with a default, and reads nothing again for one
   const app = await App.create(postgres.server);
   await app.ok("run", "--once");
   await app.sql("alter table orders add plain text");
+  await app.ok("run", "--once");
   await app.sql("vacuum full orders");
   await app.ok("run", "--once");
   expect((await app.json("status")).events.received).toBe(6);
