@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { UsageError } from "../base/errors.js";
+import { rdsLoginOf } from "../base/iam-login.js";
 
 export const text = z.string().min(1);
 
@@ -73,11 +75,24 @@ export function isWellFormedUrl(url: string): boolean {
 
 export const ESCAPE_PASSWORD: string = "In a password, write / as %2F, ? as %3F, # as %23, @ as %40 and % as %25";
 
-export function serverUrl(scheme: RegExp, error: string): z.ZodString {
+/** `checkLogin` throws a `UsageError` for a URL whose way of logging in cannot work there. */
+export function serverUrl(
+  scheme: RegExp,
+  error: string,
+  checkLogin: (url: string) => unknown = rdsLoginOf,
+): z.ZodString {
   return z
     .string()
     .regex(scheme, { error, abort: true })
-    .refine(isWellFormedUrl, `not a valid URL. ${ESCAPE_PASSWORD}`);
+    .refine(isWellFormedUrl, { error: `not a valid URL. ${ESCAPE_PASSWORD}`, abort: true })
+    .superRefine((url, context) => {
+      try {
+        checkLogin(url);
+      } catch (mistake) {
+        if (!(mistake instanceof UsageError)) throw mistake;
+        context.addIssue({ code: "custom", message: mistake.message });
+      }
+    });
 }
 
 export const postgresUrl = serverUrl(/^postgres(ql)?:\/\//, "expected a postgres:// URL");

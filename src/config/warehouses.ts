@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { checkRedshiftLogin } from "../base/iam-login.js";
 import { duration, postgresUrl, serverUrl, text, whole } from "./fields.js";
 
 const server = {
@@ -15,7 +16,11 @@ export const warehouse = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("postgres"), url: postgresUrl, ...server }),
   z.strictObject({
     type: z.literal("redshift"),
-    url: serverUrl(/^(redshift|postgres|postgresql):\/\//, "expected a redshift:// or postgres:// URL"),
+    url: serverUrl(
+      /^(redshift|postgres|postgresql):\/\//,
+      "expected a redshift:// or postgres:// URL",
+      checkRedshiftLogin,
+    ),
     iam_role: text.describe("The ARN of the role that COPY reads the lake with, or default."),
     region: text.optional().describe("The lake's region, if it is not the cluster's."),
     ...server,

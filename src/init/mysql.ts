@@ -1,6 +1,7 @@
 import mysql from "mysql2/promise";
-import { UsageError } from "../base/errors.js";
 import { groupBy } from "../base/group-by.js";
+import { explainRefusedLogin } from "../base/iam-login.js";
+import { mysqlAddress, mysqlLogin } from "../base/mysql-login.js";
 import { parseDeclaredType } from "../values/declared-type.js";
 import {
   type CatalogReader,
@@ -58,30 +59,11 @@ const SHARED_POSITIONS: string =
   `With ${COMPRESSION} = ON, all events of a transaction have one position, so only their order of arrival ` +
   "tells which is newer, and a delete and an insert look like a key change. Set it to OFF if you can.";
 
-const SSL_MODES: ReadonlyMap<string, mysql.SslOptions | undefined> = new Map([
-  ["disabled", undefined],
-  ["required", { rejectUnauthorized: false }],
-  ["verify_ca", { rejectUnauthorized: true }],
-  ["verify_identity", { rejectUnauthorized: true, verifyIdentity: true }],
-]);
-
 export async function openMysql(url: URL): Promise<CatalogReader> {
-  const sslMode = url.searchParams.get("ssl-mode")?.toLowerCase();
-  if ([...url.searchParams.keys()].some((key) => key !== "ssl-mode") || !SSL_MODES.has(sslMode ?? "disabled")) {
-    throw new UsageError(`a mysql:// URL takes only ?ssl-mode=, with one of ${[...SSL_MODES.keys()].join(", ")}.`);
-  }
-  const address = {
-    host: url.hostname.replace(/^\[|\]$/g, "") || "localhost",
-    port: Number(url.port || 3306),
-    user: decodeURIComponent(url.username),
-    database: decodeURIComponent(url.pathname.slice(1)),
-  };
-  const connection = await mysql.createConnection({
-    ...address,
-    password: decodeURIComponent(url.password) || process.env.MYSQL_PWD,
-    ssl: SSL_MODES.get(sslMode ?? "disabled"),
-    connectTimeout: CONNECT_TIMEOUT_MS,
-  });
+  const address = mysqlAddress(url);
+  const connection = await mysql
+    .createConnection({ ...(await mysqlLogin(url)), connectTimeout: CONNECT_TIMEOUT_MS })
+    .catch((error: unknown) => Promise.reject(explainRefusedLogin(url.href, error)));
   const query: Query = async <T>(sql: string, values?: unknown[]): Promise<T[]> =>
     (await connection.query({ sql, values, timeout: QUERY_TIMEOUT_MS }))[0] as T[];
   const close = (): Promise<void> => connection.end().catch(() => connection.destroy());
@@ -95,7 +77,7 @@ export async function openMysql(url: URL): Promise<CatalogReader> {
     const settings = new Map(variables.map((row) => [row.Variable_name, row.Value]));
     const connector = /mariadb/i.test(settings.get("version") ?? "") ? "mariadb" : "mysql";
     return {
-      server: { ...address, connector, sslMode, warnings: warningsOf(settings) },
+      server: { ...address, connector, warnings: warningsOf(settings) },
       defaultSchemas: address.database === "" ? [] : [address.database],
       read: (schemas) => read(query, schemas, settings),
       sample: (table, column) => sample(query, table, column),

@@ -1,4 +1,6 @@
 import pg from "pg";
+import { explainRefusedLogin, iamLoginOf } from "../base/iam-login.js";
+import { postgresLogin } from "../base/postgres-login.js";
 import { parseDeclaredType } from "../values/declared-type.js";
 import {
   type CatalogReader,
@@ -112,7 +114,7 @@ const KINDS: Readonly<Record<string, string>> = { v: "view", m: "materialized vi
 
 export async function openPostgres(url: URL): Promise<CatalogReader> {
   const client = new pg.Client({
-    connectionString: url.href,
+    ...postgresLogin(url.href),
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
     query_timeout: QUERY_TIMEOUT_MS,
   });
@@ -128,7 +130,8 @@ export async function openPostgres(url: URL): Promise<CatalogReader> {
         port: client.port,
         user: client.user ?? "",
         database: facts?.database ?? "",
-        sslMode: url.searchParams.get("sslmode")?.replace("no-verify", "require"),
+        sslMode:
+          url.searchParams.get("sslmode")?.replace("no-verify", "require") ?? (iamLoginOf(url.href) && "verify-full"),
         warnings: facts?.wal_level === "logical" ? [] : ["Debezium needs wal_level = logical. Set it and restart."],
       },
       defaultSchemas: facts?.schemas ?? [],
@@ -138,7 +141,7 @@ export async function openPostgres(url: URL): Promise<CatalogReader> {
     };
   } catch (error) {
     await client.end();
-    throw error;
+    throw explainRefusedLogin(url.href, error);
   }
 }
 

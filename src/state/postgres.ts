@@ -4,6 +4,8 @@ import { pipeline } from "node:stream/promises";
 import pg from "pg";
 import { from as copyFrom } from "pg-copy-streams";
 import { FatalError } from "../base/errors.js";
+import { explainRefusedLogin } from "../base/iam-login.js";
+import { postgresLogin } from "../base/postgres-login.js";
 import { STATE_SCHEMA } from "../model/state-schema.js";
 import { type BulkTable, groupsOf, insertText, type Parameter, type Sql, type State, type Value } from "./sql.js";
 import { cut, Watchdog } from "./watchdog.js";
@@ -103,19 +105,22 @@ function* copyText(rows: Iterable<readonly Value[]>): Generator<string> {
   if (text !== "") yield text;
 }
 
-/** The URL's own `options` would replace the settings, so the two are joined. */
+/**
+ * The URL's own `options` would replace the settings, so the two are joined. The type hides the password, which for
+ * IAM is a function: BullMQ hands that on to `pg`, but declares only text.
+ */
 export function clientConfig(url: string, settings: readonly string[]): Omit<pg.ClientConfig, "password"> {
-  const [address, query] = url.split(/\?(.*)/s);
+  const [address = "", query] = url.split(/\?(.*)/s);
   const parameters = new URLSearchParams(query);
   const options = [...parameters.getAll("options"), ...settings.map((setting) => `-c ${setting}`)].join(" ");
   parameters.delete("options");
   return {
-    connectionString: parameters.size > 0 ? `${address}?${parameters}` : address,
     options,
     application_name: "tenant-cdc",
     keepAlive: true,
     keepAliveInitialDelayMillis: 10_000,
     connectionTimeoutMillis: 30_000,
+    ...postgresLogin(parameters.size > 0 ? `${address}?${parameters}` : address),
   };
 }
 
@@ -136,7 +141,7 @@ export function openPostgres(url: string): State {
   const watchdog = new Watchdog(clientConfig(url, []));
 
   const using = async <T>(work: (sql: Connection) => Promise<T>): Promise<T> => {
-    const client = await pool.connect();
+    const client = await pool.connect().catch((error: unknown) => Promise.reject(explainRefusedLogin(url, error)));
     const stopWatching = watchdog.watch(client);
     try {
       await watchdog.identify(client);

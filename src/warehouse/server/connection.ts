@@ -3,6 +3,8 @@ import { pipeline } from "node:stream/promises";
 import pg from "pg";
 import { from as copyFrom } from "pg-copy-streams";
 import { codeOf, messageOf } from "../../base/errors.js";
+import { explainRefusedLogin, iamLoginOf, type Login } from "../../base/iam-login.js";
+import { postgresLogin } from "../../base/postgres-login.js";
 import type { ServerConfig } from "../../config/warehouses.js";
 import type { TextRow } from "../ledger.js";
 
@@ -26,18 +28,13 @@ const EXPLAINED: Readonly<Record<string, string>> = {
   "22P05": "the database's encoding lacks a character of a value. Use one with the encoding UTF8, and rebuild",
 };
 
-export interface Login {
-  readonly user: string;
-  readonly password: string;
-}
-
 /** The database to connect to first: the one in the URL, or else the server's own. */
 export function homeDatabase({ type, url }: ServerConfig): string {
   return decodeURI(new URL(url).pathname.slice(1)) || (type === "redshift" ? "dev" : "postgres");
 }
 
-/** The configured URL, pointed at another database, and perhaps with another login. */
-export function urlFor(url: string, database: string, login?: Login): string {
+/** The configured URL, pointed at another database. */
+export function urlFor(url: string, database: string): string {
   const changed = new URL(url.replace(/^redshift:/, "postgres:"));
   if (url.startsWith("redshift:")) {
     changed.port ||= REDSHIFT_PORT;
@@ -45,8 +42,14 @@ export function urlFor(url: string, database: string, login?: Login): string {
     if (!searchParams.get("sslmode") && !searchParams.get("ssl")) searchParams.set("sslmode", "verify-full");
   }
   changed.pathname = `/${encodeURI(database)}`;
-  for (const [name, value] of Object.entries(login ?? {})) changed.searchParams.set(name, value);
   return changed.href;
+}
+
+/** Redshift's IAM login comes with its user's name, so it is fetched before the connection starts. */
+async function temporaryLogin(url: string): Promise<Login | undefined> {
+  const iam = iamLoginOf(url);
+  if (iam === undefined || iam.service === "rds") return undefined;
+  return (await import("../redshift/credentials.js")).redshiftCredentials(iam);
 }
 
 /** One connection. Every call has a deadline, and every value comes back as text. */
@@ -60,16 +63,19 @@ export class Connection {
     client.on("error", () => this.close());
   }
 
-  static async open(url: string, timeoutMs: number, first: readonly string[] = []): Promise<Connection> {
+  /** `login` takes the place of the URL's own. */
+  static async open(url: string, timeoutMs: number, first: readonly string[] = [], login?: Login): Promise<Connection> {
     const connectionTimeoutMillis = Math.min(timeoutMs, CONNECT_TIMEOUT_MS);
-    const client = new pg.Client({ connectionString: url, connectionTimeoutMillis, keepAlive: true, types: AS_TEXT });
+    const settings = { connectionTimeoutMillis, keepAlive: true, types: AS_TEXT };
+    const client = new pg.Client({ ...settings, ...postgresLogin(url, login ?? (await temporaryLogin(url))) });
     const connection = new Connection(client, timeoutMs);
     try {
       await client.connect();
       await connection.run(first);
     } catch (error) {
       await connection.close();
-      const message = `cannot connect to the warehouse at ${client.host}:${client.port}: ${messageOf(error)}`;
+      const cause = messageOf(login ? error : explainRefusedLogin(url, error));
+      const message = `cannot connect to the warehouse at ${client.host}:${client.port}: ${cause}`;
       throw Object.assign(new Error(message), { code: codeOf(error) });
     }
     return connection;

@@ -1,12 +1,13 @@
 import { randomBytes } from "node:crypto";
 import pg from "pg";
 import { UsageError } from "../../base/errors.js";
+import type { Login } from "../../base/iam-login.js";
 import type { Json } from "../../values/json.js";
 import type { Catalog } from "../catalog.js";
 import { quoteName } from "../dialect.js";
 import { jsonNumber, ONE_SELECT } from "../query.js";
 import type { QueryResult } from "../warehouse.js";
-import type { Connection, Login } from "./connection.js";
+import type { Connection } from "./connection.js";
 import { DUPLICATE, hasCode, retrying, WRONG_PASSWORD } from "./faults.js";
 import type { Server } from "./server.js";
 import type { TenantSpace } from "./space.js";

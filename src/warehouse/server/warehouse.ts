@@ -1,4 +1,5 @@
 import { FatalError, messageOf, UsageError } from "../../base/errors.js";
+import type { Login } from "../../base/iam-login.js";
 import type { Log } from "../../base/log.js";
 import type { Tables } from "../../config/tables.js";
 import type { ServerConfig } from "../../config/warehouses.js";
@@ -10,7 +11,7 @@ import { merge } from "../merge.js";
 import { nothingLoaded } from "../query.js";
 import { renderedColumns } from "../statements.js";
 import type { Ledger, Load, Loaded, QueryResult, Snapshot, Target, Warehouse } from "../warehouse.js";
-import { Connection, homeDatabase, type Login, urlFor } from "./connection.js";
+import { Connection, homeDatabase, urlFor } from "./connection.js";
 import { dropSpace } from "./drop.js";
 import {
   ABSENT,
@@ -125,7 +126,7 @@ export class ServerWarehouse implements Warehouse {
     const { ledger, catalog } = ownContents(target, await this.#ledgerRows(target));
     if (!ledger) throw nothingLoaded(target);
     const connect = (login: Login): Promise<Connection> =>
-      this.#connect(urlFor(this.config.url, space.database, login));
+      this.#connect(urlFor(this.config.url, space.database), login);
     return this.#in(space.database, async (admin) => {
       const reader = await openReader(this.server, admin, space, catalog, connect);
       try {
@@ -263,8 +264,8 @@ export class ServerWarehouse implements Warehouse {
     );
   }
 
-  #connect(url: string): Promise<Connection> {
-    return Connection.open(url, this.#timeoutMs, this.server.startSession(this.#timeoutMs));
+  #connect(url: string, login?: Login): Promise<Connection> {
+    return Connection.open(url, this.#timeoutMs, this.server.startSession(this.#timeoutMs), login);
   }
 
   #begin(kind: TransactionKind): string[] {
