@@ -39,7 +39,7 @@ export function overviewView() {
 
 /** @param {Overview} overview */
 function contentOf(overview) {
-  const { events, tenants, held, drift, columns, flow } = overview;
+  const { events, tenants, held, drift, columns, registry, flow } = overview;
   const rates = ratesOf(flow);
   const legend = h("span.legend", {}, h("span.received", {}, "Received"), h("span.routed", {}, "Routed"));
   const all = (/** @type {string} */ page, /** @type {string} */ text) => h("a", { href: linkTo(page) }, text);
@@ -59,9 +59,22 @@ function contentOf(overview) {
         tenantTable(worstFirst(tenants).slice(0, 5)),
       ),
     ),
+    registry !== null &&
+      (registry.error !== null || registry.refused > 0) &&
+      card("Registry queries", false, registryNotices(registry)),
     drift.length > 0 && card("Schema drift", false, drift.map(driftNotice)),
     columns.length > 0 && card("Columns", false, columns.flatMap(columnNotices)),
     card("Sources", false, sourceTable(overview)),
+  ];
+}
+
+/** @param {NonNullable<Overview["registry"]>} registry */
+function registryNotices({ error, refused, rows }) {
+  const shown = rows.filter(({ outcome }) => outcome === "refused").slice(0, 5);
+  return [
+    error !== null && notice("bad", h("strong", {}, "No customer is added: "), prose(error)),
+    ...shown.map(({ row, reason }) => notice("warn", h("strong", {}, `${row}: `), prose(reason))),
+    refused > shown.length && notice("warn", prose(`${number(refused)} are refused in all. See "tenant-cdc status".`)),
   ];
 }
 

@@ -213,3 +213,32 @@ tests:
         eval_time: 20m
         exp_samples:
           - { labels: '{alertname="TenantCdcSchemaDrift",source="kds"}', value: 1 }
+
+  - name: The registry queries fail
+    interval: 1m
+    input_series:
+      - { series: 'tenant_cdc_healthy{instance="a"}', values: 1x90 }
+      - { series: 'tenant_cdc_registry_failing{instance="a"}', values: 1x20 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - { labels: '{alertname="TenantCdcRegistryFailing"}', value: 1 }
+
+  - name: A command overrules a row of the registry queries, and later another row is refused
+    interval: 1m
+    input_series:
+      - { series: 'tenant_cdc_healthy{instance="a"}', values: 1x90 }
+      - { series: 'tenant_cdc_registry_rows{instance="a",outcome="overruled"}', values: 1x40 }
+      - { series: 'tenant_cdc_registry_rows{instance="a",outcome="refused"}', values: 0x20 1x20 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 24m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - { labels: '{alertname="TenantCdcRegistryRefused"}', value: 1 }

@@ -82,6 +82,22 @@ groups:
           summary: "Events of source {{ $labels.source }} are held for {{ $labels.reason }}."
           runbook: docs/runbook.md#tenantcdcquarantine
 
+      - alert: TenantCdcRegistryFailing
+        expr: max by (job) (tenant_cdc_registry_failing) == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The registry queries keep failing, so new customers are not added."
+          runbook: docs/runbook.md#tenantcdcregistryfailing
+
+      - alert: TenantCdcRegistryRefused
+        expr: max by (job) (tenant_cdc_registry_rows{outcome="refused"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Rows of the registry queries are refused."
+          runbook: docs/runbook.md#tenantcdcregistryrefused
+
       - alert: TenantCdcPositionRegressed
         expr: max by (job, source) (tenant_cdc_held_events{reason="position_regressed"}) > 0
         for: 2m

@@ -6,6 +6,7 @@ import { within } from "./deadline.js";
 import { probeKeys } from "./keys.js";
 import { lookAtState } from "./look.js";
 import { probePolicies } from "./policies.js";
+import { probeRegistry } from "./registry.js";
 import { probeSource } from "./source.js";
 import { type Known, NOTHING_KNOWN, probeFit, probeMark, probeState, readKnown } from "./state.js";
 import { probeWarehouse } from "./warehouse.js";
@@ -82,6 +83,7 @@ export async function checkConnections(config: Config, seconds: number, from?: s
     ...[...config.sources].map(([name, source]) =>
       test(`sources.${name}`, probeSource(name, source, known.cursors.get(name) ?? null)),
     ),
+    config.registry === undefined ? [] : test("registry", probeRegistry(config, config.registry, state.ok)),
     from === undefined ? [] : databaseFindings(config, seconds, from),
     ...[...config.warehouses].map(([name, warehouse]) =>
       test(`warehouses.${name}`, probeWarehouse(config, name, warehouse, databasesOn(name))),

@@ -60,7 +60,12 @@ async function run(flags: RunFlags, command: Command): Promise<void> {
       `${tenant_id} is blocked, with ${plural(pending_batches, "batch", "batches")} waiting. ${error}`,
   );
   const partlyErased = await withState(config, ({ state }) => readPartialErasures(state, startedAt));
+  const registry = role === "loader" ? null : status.registry;
+  if (registry?.refused) {
+    lines.push(`The registry queries have ${plural(registry.refused, "refused row")}. "tenant-cdc status" says why.`);
+  }
   const failures = [
+    ...(registry?.error ? [`The registry queries failed, so nothing was imported. ${registry.error}`] : []),
     ...status.unfinished.flatMap(({ kind, tenant_id, error }) =>
       error === null ? [] : `The ${kind} of ${tenant_id} has failed, and the next run resumes it. ${error}`,
     ),

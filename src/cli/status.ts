@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { HeldGroup, SourceStatus, Status } from "../operations/status.js";
+import type { RegistryReport } from "../state/registry-report.js";
 import { reporting, withControl } from "./context.js";
 import { age, type Flags, plural, print, printable, printTable, toJson } from "./output.js";
 
@@ -64,6 +65,7 @@ async function printStatus(status: Status): Promise<void> {
     const what = store_guid === null ? tenant_id : `store ${store_guid} from ${tenant_id}`;
     await print(printable(`  ${kind} ${what}${kind === "erase" && error !== null ? `: ${error}` : ""}`));
   }
+  if (status.registry !== null) await printRegistry(status.registry);
   await printHeldGroups(held);
   await printDrift(status.drift);
   await printColumns(status.columns);
@@ -73,6 +75,22 @@ function noteOn({ error, changing_rules, has_tasks }: SourceStatus): string {
   if (error !== null) return error;
   if (changing_rules) return "has a change of rules to carry out";
   return has_tasks ? "has changes to carry out" : "";
+}
+
+async function printRegistry(report: RegistryReport): Promise<void> {
+  if (report.error !== null)
+    await print(`\nThe registry queries fail, so no customer is added:\n  ${printable(report.error)}`);
+  for (const [outcome, heading] of [
+    ["refused", "Rows of the registry queries that are refused"],
+    ["overruled", "Rows of the registry queries that a command overrules"],
+  ] as const) {
+    const rows = report.rows.filter((one) => one.outcome === outcome).slice(0, GROUPS_SHOWN);
+    if (rows.length > 0) await print(`\n${heading}:`);
+    for (const { row, reason } of rows) await print(`  ${printable(row)}\n    ${printable(reason)}`);
+    const more = report[outcome] - rows.length;
+    if (more > 0)
+      await print(`  And ${more.toLocaleString("en-US")} more. "tenant-cdc status --json" lists up to 100.`);
+  }
 }
 
 async function printDrift(drift: Status["drift"]): Promise<void> {

@@ -55,6 +55,7 @@ export async function renderMetrics(health: Health, totals: Reading<Totals>, con
     );
     addTenants(scrape, read.status);
     addDrift(scrape, read.status);
+    addRegistry(scrape, read.status);
   }
   return Registry.merge([scrape.registry, nodeMetrics]).metrics();
 }
@@ -136,6 +137,15 @@ function addDrift(scrape: Scrape, { sources, drift }: Status): void {
         (kind): Sample => [{ source, kind }, drift.filter((one) => one.source === source && one.kind === kind).length],
       ),
     ),
+  );
+}
+
+function addRegistry(scrape: Scrape, { registry }: Status): void {
+  scrape.gauge("registry_failing", "1 if the last round of the registry queries failed.", registry?.error ? 1 : 0);
+  scrape.gauge(
+    "registry_rows",
+    "Rows of the registry queries that are not imported.",
+    (["refused", "overruled"] as const).map((outcome): Sample => [{ outcome }, registry?.[outcome] ?? 0]),
   );
 }
 

@@ -1,3 +1,4 @@
+import type { Config } from "../config/config.js";
 import { MappedTenant } from "../model/mapped-tenant.js";
 import { mapStore } from "../ownership/resolve.js";
 import type { MappingLine } from "../registry/csv.js";
@@ -77,6 +78,11 @@ export interface MappingsImported extends ImportResult {
   readonly needs_snapshot: readonly Pick<Mapping, "source" | "source_account_id" | "store_guid">[];
 }
 
+/** For each configured source. */
+export function declaresAccount({ sources }: Config): ReadonlyMap<string, boolean> {
+  return new Map([...sources].map(([name, { account }]) => [name, account !== undefined]));
+}
+
 /** Adds and updates mappings, all or none. `file` names the lines in errors and in the audit log. */
 export async function importMappings(
   { config, state, actor }: Control,
@@ -84,7 +90,7 @@ export async function importMappings(
   lines: readonly MappingLine[],
   { dryRun }: { readonly dryRun: boolean },
 ): Promise<MappingsImported> {
-  const declares = new Map([...config.sources].map(([name, { account }]) => [name, account !== undefined]));
+  const declares = declaresAccount(config);
   const plan = async (sql: Sql): Promise<MappingsImported> => {
     const registered = await readRegistered(sql);
     const changes = proposeMappings(file, await inKnownSpelling(sql, lines, registered), registered.mappings, declares);
@@ -121,7 +127,7 @@ export async function importMappings(
  * A store keeps the spelling of its first mapping, under which its rows and raw objects are kept. Spaces that end a
  * quoted cell count only if a mapping or a held event has just that store, since a file may have them by accident.
  */
-async function inKnownSpelling(
+export async function inKnownSpelling(
   sql: Sql,
   lines: readonly MappingLine[],
   { mappings }: Registered,
@@ -142,7 +148,7 @@ async function inKnownSpelling(
   });
 }
 
-function directoryWith({ mappings }: Registered, changes: readonly Proposal[]): Directory {
+export function directoryWith({ mappings }: Registered, changes: readonly Proposal[]): Directory {
   const all = [...mappings, ...changes.map((change) => ({ ...change, revision: 0 }))];
   return new Directory([...new Map(all.map((mapping) => [storeNameOf(mapping), mapping])).values()], []);
 }
@@ -150,9 +156,13 @@ function directoryWith({ mappings }: Registered, changes: readonly Proposal[]): 
 export async function revise(sql: Sql, changes: readonly Proposal[]): Promise<number> {
   await refuseDuringPurge(sql, changes);
   const revision = await nextRevision(sql);
+  await writeMappings(sql, changes, revision);
+  return revision;
+}
+
+export async function writeMappings(sql: Sql, changes: readonly Proposal[], revision: number): Promise<void> {
   await reviseMappings(sql, changes, { revision, created_at: Date.now() });
   await addLoads(sql, changes.filter(({ tenant_id }) => tenant_id !== "").map(MappedTenant.fromMapping));
-  return revision;
 }
 
 async function countReleased(sql: Sql, after: Directory): Promise<number> {

@@ -1,5 +1,6 @@
 import { mapStore } from "../ownership/resolve.js";
 import type { Directory, Mapping } from "../registry/directory.js";
+import { type OnRefusal, refuseAll } from "../registry/refusal.js";
 import { companyCommand, describeStore, type Proposal, refusal, tenantsLeftBehind } from "../registry/rules.js";
 import { readCatalog } from "../state/catalog.js";
 import { readChores } from "../state/chores.js";
@@ -18,6 +19,7 @@ export async function refuseNewTenantForRows(
   before: Directory,
   after: Directory,
   declares: ReadonlyMap<string, boolean>,
+  onRefusal: OnRefusal = refuseAll,
 ): Promise<void> {
   for (const source of await readSources(sql)) {
     const own = changes.filter((change) => change.source === source.name);
@@ -28,27 +30,31 @@ export async function refuseNewTenantForRows(
       const [was, is] = [before, after].map((directory) => mapStore(directory, source.name, account, store));
       const tenant = is?.kind === "mapped" ? is.tenant.tenantId : undefined;
       if (!catalog || tenant === undefined || (was?.kind === "mapped" && was.tenant.tenantId === tenant)) continue;
+      // A first import has thousands of stores that no event has named, and need not ask the state about each.
+      if (catalog.findStoreIds(store).length === 0) continue;
       const holder = (await tenantsOfStore(sql, catalog, account, store)).find((other) => other !== tenant);
       if (holder === undefined) continue;
       const move = `tenant-cdc mappings move ${source.name} ${shellWord(store)} ${tenant}`;
       const next = `To give them to ${tenant}, run "${move}" with --keep-history or --purge-history.`;
-      throw refusal(origin, `${describeStore(change)} already has rows in tenant ${holder}. ${next}`);
+      onRefusal(refusal(origin, `${describeStore(change)} already has rows in tenant ${holder}. ${next}`));
     }
   }
 }
 
 /** A purge under way would take the store's new values out of the lake too. */
-export async function refuseDuringPurge(sql: Sql, changes: readonly Proposal[]): Promise<void> {
+export async function refuseDuringPurge(
+  sql: Sql,
+  changes: readonly Proposal[],
+  onRefusal: OnRefusal = refuseAll,
+): Promise<void> {
   for (const { tenant_id, chore } of await readChores(sql)) {
     if (chore.kind !== "purge") continue;
     const change = changes.find(
       (c) => c.tenant_id === tenant_id && c.source === chore.source && sameStore(c.store_guid, chore.store),
     );
     if (change === undefined) continue;
-    throw refusal(
-      change.origin,
-      `${describeStore(change)} is still being purged from ${tenant_id}. Let a run finish that first.`,
-    );
+    const reason = `${describeStore(change)} is still being purged from ${tenant_id}. Let a run finish that first.`;
+    onRefusal(refusal(change.origin, reason));
   }
 }
 

@@ -8,6 +8,7 @@ import { oldestHeldAt } from "../state/held.js";
 import { readOpenIntents } from "../state/intents.js";
 import { readMeta } from "../state/meta.js";
 import { readRegistrations } from "../state/registries.js";
+import { type RegistryReport, readRegistryReport } from "../state/registry-report.js";
 import { readRowErasures } from "../state/row-erasures.js";
 import { readSources, sourceIdOf } from "../state/sources.js";
 import { readLoads, type TenantLoad } from "../state/tenant-loads.js";
@@ -83,6 +84,8 @@ export interface Status {
   readonly drift: readonly DriftStatus[];
   /** The tables with a withheld column that the file does not name, or a name in their policy that nothing has shown. */
   readonly columns: readonly ColumnStatus[];
+  /** How the last round of the registry queries went. Null if none has run. */
+  readonly registry: RegistryReport | null;
   /** The slowest source's lag plus the oldest pending batch's age. */
   readonly lag_seconds: number;
   readonly oldest_held_seconds: number | null;
@@ -140,6 +143,7 @@ export async function readStatus({ state }: Pick<Control, "state">, now: number 
     held: causes.map((cause) => groupOf(cause, records[sourceIdOf(cause.id)]?.name ?? "")),
     drift: await readDriftStatus(state, records),
     columns: await readColumnStatus(state, records),
+    registry: await readRegistryReport(state),
     row_erasures: await readRowErasures(state).then((all) =>
       all.map(({ id, request }) => ({ id, table: request.table, keys: request.keys })),
     ),

@@ -63,14 +63,18 @@ export async function importTenants(
     await interruptRouters(sql);
     const [result, changes] = await plan(sql);
     const revision = await nextRevision(sql);
-    await reviseRegistrations(sql, changes, { revision, created_at: Date.now() });
-    await retryNow(
-      sql,
-      changes.map(({ tenant_id }) => tenant_id),
-    );
+    await writeRegistrations(sql, changes, revision);
     await audit(sql, actor, "tenants import", { file, added: result.added, updated: result.updated, revision });
     return { ...result, revision };
   });
+}
+
+export async function writeRegistrations(sql: Sql, changes: readonly Registration[], revision: number): Promise<void> {
+  await reviseRegistrations(sql, changes, { revision, created_at: Date.now() });
+  await retryNow(
+    sql,
+    changes.map(({ tenant_id }) => tenant_id),
+  );
 }
 
 /** A paused tenant's batches wait. A load that is under way finishes. */

@@ -2,17 +2,14 @@ import { isUtf8 } from "node:buffer";
 import { readFileSync, statSync } from "node:fs";
 import { CsvError, parse } from "csv-parse/sync";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
-
-export interface Columns {
-  readonly required: readonly string[];
-  /** Each with the names that people write by mistake. Ignoring such a column would apply the default to every row. */
-  readonly optional: Readonly<Record<string, readonly string[]>>;
-}
+import { type Columns, howToName, missingColumns, placesOf, plain } from "./header.js";
 
 export interface CsvRow {
   readonly line: number;
   /** It has fewer cells than the header. */
   readonly short: boolean;
+  /** It is a database's row, so no spreadsheet has quoted or reformatted its cells. */
+  readonly exact?: boolean;
   /** Trimmed, and empty if the row or the file lacks the column. */
   cell(column: string): string;
   /** The cell with the spaces that end it inside its quotes, if it has any. */
@@ -38,7 +35,7 @@ export function readCsv(file: string, columns: Columns): CsvRow[] {
   const refusal: Refusal = (line: number, message: string): UsageError => new UsageError(`${file}:${line}: ${message}`);
   const lines = readLines(file, refusal);
   const header = findHeader(lines, columns, refusal);
-  const places = placesOf(header, columns, refusal);
+  const places = placesOf(header.cells, columns, (message) => refusal(header.line, message));
   const rows: CsvRow[] = [];
   let next = header.line;
 
@@ -106,19 +103,14 @@ function findHeader(lines: readonly string[], columns: Columns, refusal: Refusal
   for (const [index, text] of lines.slice(0, MAX_TITLE_LINES + 1).entries()) {
     for (const delimiter of declared ? [declared, ...DELIMITERS] : DELIMITERS) {
       const cells = cellsOf(text, delimiter);
-      const names = new Set(cells.map(plain));
-      const missing = columns.required.filter((column) => !names.has(plain(column)));
+      const missing = missingColumns(cells, columns);
       if (missing.length === 0) return { line: index + 1, delimiter, cells };
       if (missing.length < nearest.missing.length) nearest = { line: index + 1, missing };
     }
   }
   const cause =
     nearest.missing === columns.required ? "there is no header" : `the header lacks ${nearest.missing.join(", ")}`;
-  const optional = Object.keys(columns.optional).join(", ");
-  throw refusal(
-    nearest.line,
-    `${cause}. Name the columns ${columns.required.join(", ")}${optional && `, and optionally ${optional}`}.`,
-  );
+  throw refusal(nearest.line, `${cause}. ${howToName(columns)}`);
 }
 
 function cellsOf(line: string, delimiter: string): string[] {
@@ -129,41 +121,4 @@ function cellsOf(line: string, delimiter: string): string[] {
   } catch {
     return [];
   }
-}
-
-function placesOf({ line, cells }: Header, columns: Columns, refusal: Refusal): Map<string, number> {
-  const names = cells.map(plain);
-  const places = new Map<string, number>();
-  for (const column of [...columns.required, ...Object.keys(columns.optional)]) {
-    const place = names.indexOf(plain(column));
-    if (place !== names.lastIndexOf(plain(column))) throw refusal(line, `the header has ${column} twice. Remove one.`);
-    if (place >= 0) places.set(column, place);
-  }
-  for (const [column, mistakes] of Object.entries(columns.optional)) {
-    if (places.has(column)) continue;
-    const meant = [column, ...mistakes].map(plain);
-    const place = names.findIndex(
-      (name) => meant.includes(name) || isTypo(name, plain(column), column.length > 6 ? 2 : 1),
-    );
-    if (place < 0) continue;
-    throw refusal(
-      line,
-      `the column ${JSON.stringify(cells[place])} looks like ${column}, but would be ignored. Name it ${column}, or remove it.`,
-    );
-  }
-  return places;
-}
-
-/** "Store GUID", "storeGuid" and "store_guid" are one name. */
-function plain(name: string): string {
-  return name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
-}
-
-/** Whether at most `edits` added, dropped, changed or swapped letters turn one name into the other. */
-function isTypo(a: string, b: string, edits: number): boolean {
-  if (a === b) return true;
-  if (a[0] === b[0]) return isTypo(a.slice(1), b.slice(1), edits);
-  if (edits === 0) return false;
-  const rest = (fromA: number, fromB: number): boolean => isTypo(a.slice(fromA), b.slice(fromB), edits - 1);
-  return rest(1, 0) || rest(0, 1) || rest(1, 1) || (a[0] === b[1] && a[1] === b[0] && rest(2, 2));
 }

@@ -1,8 +1,11 @@
 import { ID } from "../model/mapped-tenant.js";
-import { type Columns, type CsvRow, readCsv } from "./csv-table.js";
+import { type CsvRow, readCsv } from "./csv-table.js";
+import type { Columns } from "./header.js";
 
 export type MappingLine = {
   line: number;
+  /** Names a query's row in place of its number, which tells nothing. */
+  origin?: string;
   source: string;
   source_account_id: string;
   store_guid: string;
@@ -15,6 +18,7 @@ export type MappingLine = {
 
 export type TenantLine = {
   line: number;
+  origin?: string;
   tenant_id: string;
   tenant_database: string;
   warehouse: string;
@@ -23,7 +27,7 @@ export type TenantLine = {
 
 const ACTIVE_BY_OTHER_NAMES = ["is_active", "activated", "inactive", "enabled", "is_enabled", "disabled", "status"];
 
-const MAPPINGS: Columns = {
+export const MAPPINGS: Columns = {
   required: ["source", "store_guid", "company_id", "tenant_id"],
   optional: {
     source_account_id: ["account", "account_id", "source_account", "source_account_guid"],
@@ -31,7 +35,7 @@ const MAPPINGS: Columns = {
   },
 };
 
-const TENANTS: Columns = {
+export const TENANTS: Columns = {
   required: ["tenant_id", "tenant_database"],
   optional: { warehouse: ["warehouse_id", "warehouse_name", "tenant_warehouse"], active: ACTIVE_BY_OTHER_NAMES },
 };
@@ -42,7 +46,11 @@ const REFORMATTED = /^(\d+([.,]\d+)?e\+\d+|\d[.,]\d+e-?\d+|\d{1,3}(,\d{3})+(\.\d
 const FORMULA_ERROR = /^#(N\/A|NAME\?|(REF|VALUE|NUM|NULL|SPILL|DIV\/0)!|#+)$/;
 
 export function readMappingsCsv(file: string): MappingLine[] {
-  return readCsv(file, MAPPINGS).map((row) => ({
+  return readCsv(file, MAPPINGS).map(mappingLineOf);
+}
+
+export function mappingLineOf(row: CsvRow): MappingLine {
+  return {
     line: row.line,
     source: id(row, "source"),
     source_account_id: text(row, "source_account_id", ""),
@@ -51,24 +59,28 @@ export function readMappingsCsv(file: string): MappingLine[] {
     company_id: id(row, "company_id"),
     tenant_id: id(row, "tenant_id"),
     active: active(row),
-  }));
+  };
 }
 
 export function readTenantsCsv(file: string): TenantLine[] {
-  return readCsv(file, TENANTS).map((row) => ({
+  return readCsv(file, TENANTS).map(tenantLineOf);
+}
+
+export function tenantLineOf(row: CsvRow): TenantLine {
+  return {
     line: row.line,
     tenant_id: id(row, "tenant_id"),
     tenant_database: id(row, "tenant_database"),
     warehouse: id(row, "warehouse", "default"),
     active: active(row),
-  }));
+  };
 }
 
 /** A cell's text. Without `ifBlank` the cell is required. */
 function text(row: CsvRow, column: string, ifBlank?: string): string {
   const written = row.cell(column);
   // The spreadsheets' own way to say that digits are text.
-  const literal = /^="([^"]*)"$/.exec(written)?.[1];
+  const literal = row.exact ? written : /^="([^"]*)"$/.exec(written)?.[1];
   const value = literal ?? written;
   if (value === "") {
     if (ifBlank === undefined) throw row.refusal(`${column} is blank. Fill it in, or remove the row.`);

@@ -1,7 +1,8 @@
-import { UsageError } from "../base/errors.js";
+import { groupBy } from "../base/group-by.js";
 import { canonical, storable } from "../values/key.js";
 import type { MappingLine, TenantLine } from "./csv.js";
 import { type Mapping, type Registration, storeNameOf } from "./directory.js";
+import { Claims, judgeEach, type OnRefusal, Refusal, refuseAll } from "./refusal.js";
 
 /** A mapping to be, with where it was asked for: `FILE:LINE`, or a command. */
 export interface Proposal extends Omit<Mapping, "revision"> {
@@ -22,8 +23,12 @@ export interface Registered {
   readonly tenants: readonly KnownTenant[];
 }
 
-export function refusal(origin: string, cause: string): UsageError {
-  return new UsageError(`${origin}: ${cause}`);
+export function refusal(origin: string, cause: string): Refusal {
+  return new Refusal(origin, cause);
+}
+
+export function originOf(file: string, { line, origin }: Pick<MappingLine, "line" | "origin">): string {
+  return origin ?? `${file}:${line}`;
 }
 
 export function describeStore({
@@ -39,11 +44,13 @@ export function proposeMappings(
   lines: readonly MappingLine[],
   current: readonly Mapping[],
   declaresAccount: ReadonlyMap<string, boolean>,
+  onRefusal: OnRefusal = refuseAll,
 ): Proposal[] {
   const existing = new Map(current.map((mapping) => [storeNameOf(mapping), mapping]));
   const stated = new Map<string, Proposal[]>();
-  for (const { line, source, source_account_id, store_guid, company_id, tenant_id, active } of lines) {
-    const origin = `${file}:${line}`;
+  judgeEach(lines, onRefusal, (line) => {
+    const { source, source_account_id, store_guid, company_id, tenant_id, active } = line;
+    const origin = originOf(file, line);
     if (!declaresAccount.has(source)) {
       throw refusal(
         origin,
@@ -67,11 +74,12 @@ export function proposeMappings(
     if (rival !== undefined) {
       const what =
         rival.tenant_id === tenant_id ? "is mapped differently" : `also has the active tenant ${rival.tenant_id}`;
-      throw refusal(origin, `${describeStore(proposal)} ${what} at ${rival.origin}. Keep one of the two lines.`);
+      const reason = `${describeStore(proposal)} ${what} at ${rival.origin}. Keep one of the two lines.`;
+      throw new Refusal(origin, reason, [rival.origin]);
     }
     if (!earlier.some((other) => other.tenant_id === tenant_id))
       stated.set(storeNameOf(proposal), [...earlier, proposal]);
-  }
+  });
   return [...stated].flatMap(([identity, proposals]) => {
     const old = existing.get(identity);
     // An inactive line for a tenant that does not have the store only says what is already so.
@@ -152,7 +160,11 @@ export function companyCommand(tenantIds: readonly string[], company: string): s
 }
 
 /** Refuses proposals that would leave the registries inconsistent. */
-export function checkMappings(proposals: readonly Proposal[], { mappings, registrations, tenants }: Registered): void {
+export function checkMappings(
+  proposals: readonly Proposal[],
+  { mappings, registrations, tenants }: Registered,
+  onRefusal: OnRefusal = refuseAll,
+): void {
   const replaced = new Set(proposals.map(storeNameOf));
   const kept = mappings.filter((mapping) => !replaced.has(storeNameOf(mapping)) && mapping.tenant_id !== "");
   const { erased, tenantIds } = knownTenants(tenants, registrations);
@@ -160,39 +172,44 @@ export function checkMappings(proposals: readonly Proposal[], { mappings, regist
     ...tenants.filter((t) => t.hasBatches).map((t) => t.companyId),
     ...kept.map((m) => m.company_id),
   ]);
-  const companyOfTenant = new Map([
+  const companyOfTenant = new Claims([
     ...kept.map(({ tenant_id, company_id }): [string, string] => [tenant_id, company_id]),
     ...tenants
       .filter((one) => one.hasBatches)
       .map(({ tenantId, companyId }): [string, string] => [tenantId, companyId]),
   ]);
-  const companyOfAccount = new Map(kept.filter((m) => m.status === "active").map((m) => [accountOf(m), m.company_id]));
+  const companyOfAccount = new Claims(
+    kept.filter((m) => m.status === "active").map((m) => [accountOf(m), m.company_id]),
+  );
+  const keptByAccount = groupBy(kept, accountOf);
+  const knownCompanies = new Map(tenants.map(({ tenantId, companyId }) => [tenantId, companyId]));
 
-  for (const proposal of proposals) {
+  judgeEach(proposals, onRefusal, (proposal) => {
     const { origin, tenant_id, company_id, source_account_id, status } = proposal;
     checkLength(proposal);
-    if (tenant_id === "") continue;
+    if (tenant_id === "") return;
     if (erased.has(tenant_id))
       throw refusal(origin, `tenant ${tenant_id} was erased. Leave it out, or use a new tenant id.`);
     tenantIds.add(tenant_id, origin);
     companyIds.add(company_id, origin);
-    const claim = (companies: Map<string, string>, key: string, what: string, tenantsOf: () => string[]): void => {
-      const other = companies.get(key) ?? company_id;
-      if (other !== company_id) {
+    const claim = (companies: Claims, key: string, what: string, tenantsOf: () => string[]): void =>
+      companies.claim(key, company_id, origin, (other) => {
         const wrong = tenantsOf();
         const next = wrong.length > 0 ? ` If ${other} is wrong, run "${companyCommand(wrong, company_id)}".` : "";
-        throw refusal(origin, `${what} would be in two companies, ${other} and ${company_id}. Give it one.${next}`);
-      }
-      companies.set(key, company_id);
-    };
+        return `${what} would be in two companies, ${other} and ${company_id}. Give it one.${next}`;
+      });
     claim(companyOfTenant, tenant_id, `tenant ${tenant_id}`, () =>
-      tenants.some((one) => one.tenantId === tenant_id && one.companyId !== company_id) ? [tenant_id] : [],
+      (knownCompanies.get(tenant_id) ?? company_id) !== company_id ? [tenant_id] : [],
     );
     if (source_account_id !== "" && status === "active")
       claim(companyOfAccount, accountOf(proposal), `account ${source_account_id}`, () =>
-        tenantsLeftBehind([proposal], kept),
+        tenantsLeftBehind([proposal], keptByAccount.get(accountOf(proposal)) ?? []),
       );
-  }
+  });
+}
+
+export function sameRegistration(a: Registration | undefined, b: Registration): boolean {
+  return a?.tenant_database === b.tenant_database && a.warehouse === b.warehouse && a.active === b.active;
 }
 
 /** The registrations that a file adds or changes. Refuses the file if the registry would be inconsistent. */
@@ -201,9 +218,8 @@ export function proposeRegistrations(
   lines: readonly TenantLine[],
   { registrations, tenants }: Registered,
   warehouses: readonly string[],
+  onRefusal: OnRefusal = refuseAll,
 ): Registration[] {
-  const same = (a: Registration | undefined, b: Registration): boolean =>
-    a?.tenant_database === b.tenant_database && a.warehouse === b.warehouse && a.active === b.active;
   const listed = new Set(lines.map(({ tenant_id }) => tenant_id));
   const kept = registrations.filter(({ tenant_id }) => !listed.has(tenant_id));
   const { erased, tenantIds } = knownTenants(tenants, registrations);
@@ -212,53 +228,55 @@ export function proposeRegistrations(
     kept.map(({ tenant_database }) => tenant_database),
   );
   const placeOf = ({ warehouse, tenant_database }: Registration): string => `${warehouse}\n${tenant_database}`;
-  const occupants = new Map(kept.map((one) => [placeOf(one), one.tenant_id]));
+  const occupants = new Claims(kept.map((one) => [placeOf(one), one.tenant_id]));
   const stated = new Map<string, TenantLine>();
 
-  for (const line of lines) {
+  judgeEach(lines, onRefusal, (line) => {
     const { tenant_id, tenant_database, warehouse } = line;
-    const origin = `${file}:${line.line}`;
+    const origin = originOf(file, line);
     if (!warehouses.includes(warehouse)) {
       throw refusal(origin, `"${warehouse}" is not a configured warehouse. Use one of: ${warehouses.join(", ")}.`);
     }
     if (erased.has(tenant_id) && line.active) throw refusal(origin, `tenant ${tenant_id} was erased. Leave it out.`);
     const earlier = stated.get(tenant_id);
-    if (earlier !== undefined && !same(earlier, line)) {
-      throw refusal(
-        origin,
-        `tenant ${tenant_id} is registered differently on line ${earlier.line}. Keep one of the two.`,
-      );
+    if (earlier !== undefined && !sameRegistration(earlier, line)) {
+      const where = earlier.origin === undefined ? `on line ${earlier.line}` : `at ${earlier.origin}`;
+      const reason = `tenant ${tenant_id} is registered differently ${where}. Keep one of the two.`;
+      throw new Refusal(origin, reason, [originOf(file, earlier)]);
     }
     tenantIds.add(tenant_id, origin);
     databases.add(tenant_database, origin);
-    const occupant = occupants.get(placeOf(line)) ?? tenant_id;
-    if (occupant !== tenant_id) {
-      throw refusal(origin, `database ${tenant_database} is tenant ${occupant}'s. Give ${tenant_id} one of its own.`);
-    }
-    occupants.set(placeOf(line), tenant_id);
+    occupants.claim(
+      placeOf(line),
+      tenant_id,
+      origin,
+      (occupant) => `database ${tenant_database} is tenant ${occupant}'s. Give ${tenant_id} one of its own.`,
+    );
     stated.set(tenant_id, line);
-  }
+  });
   const existing = new Map(registrations.map((one) => [one.tenant_id, one]));
   return [...stated.values()]
-    .filter((line) => !same(existing.get(line.tenant_id), line))
-    .map(({ line, ...rest }) => rest);
+    .filter((line) => !sameRegistration(existing.get(line.tenant_id), line))
+    .map(({ line, origin, ...rest }) => rest);
 }
 
 /** Ids that differ only by case would share a folder on some disks, and a database on some servers. */
 class Spellings {
-  readonly #byLowerCase: Map<string, string>;
+  readonly #byLowerCase: Claims;
 
   constructor(
     private readonly what: string,
     ids: readonly string[],
   ) {
-    this.#byLowerCase = new Map(ids.map((id) => [id.toLowerCase(), id]));
+    this.#byLowerCase = new Claims(ids.map((id) => [id.toLowerCase(), id]));
   }
 
   add(id: string, origin: string): void {
-    const other = this.#byLowerCase.get(id.toLowerCase()) ?? id;
-    if (other !== id)
-      throw refusal(origin, `${this.what} ${id} differs only by case from ${other}. Spell them alike, or rename one.`);
-    this.#byLowerCase.set(id.toLowerCase(), id);
+    this.#byLowerCase.claim(
+      id.toLowerCase(),
+      id,
+      origin,
+      (other) => `${this.what} ${id} differs only by case from ${other}. Spell them alike, or rename one.`,
+    );
   }
 }

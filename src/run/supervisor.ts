@@ -7,11 +7,13 @@ import { applySetup } from "../router/setup.js";
 import { readChores } from "../state/chores.js";
 import { forgetLakeWrites } from "../state/lake-writes.js";
 import { openState } from "../state/open.js";
+import { saveRegistryReport } from "../state/registry-report.js";
 import { readSources } from "../state/sources.js";
 import type { State } from "../state/sql.js";
 import { retryNow } from "../state/tenant-loads.js";
 import { AlreadyRunning, checkSharedFolder, lockDataFolder } from "./data-folder.js";
 import type { Duty, FromThread, Role, RunPlan, SourcePulse } from "./plan.js";
+import type { RegistryRounds } from "./registry-rounds.js";
 import { elapse, Thread } from "./thread-handle.js";
 
 interface RunOptions {
@@ -97,8 +99,19 @@ class Supervisor {
    * routers may have ended by then, so it goes round again for each new chore that waits for them.
    */
   async run(state: State, sources: readonly string[]): Promise<void> {
-    const { mode, signal } = this.options;
-    await this.#runThreads(mode, sources);
+    const { mode, role, signal } = this.options;
+    // The process is not ready while the first round runs.
+    this.#markStarting(sources);
+    const rounds = mode === "tasks" || role === "loader" ? undefined : await this.#openRounds(state);
+    await rounds?.once(signal);
+    const ended = new AbortController();
+    const repeating = mode === "follow" && rounds?.repeat(AbortSignal.any([signal, ended.signal]));
+    try {
+      await this.#runThreads(mode, sources);
+    } finally {
+      ended.abort();
+      await repeating;
+    }
     const tried = new Set<number>();
     while (mode !== "follow" && sources.length > 0 && !signal.aborted) {
       const waiting = (await readChores(state)).filter(
@@ -108,6 +121,21 @@ class Supervisor {
       for (const { id } of waiting) tried.add(id);
       await this.#runThreads("tasks", sources);
     }
+  }
+
+  async #openRounds(state: State): Promise<RegistryRounds | undefined> {
+    const { config } = this;
+    if (config.registry === undefined) {
+      // Queries that have left the configuration must not keep their alert firing.
+      await saveRegistryReport(state, null);
+      return undefined;
+    }
+    const [{ RegistryRounds }, { createLog }] = await Promise.all([
+      import("./registry-rounds.js"),
+      import("../base/log.js"),
+    ]);
+    const control = { config, state, actor: "registry" };
+    return new RegistryRounds(control, config.registry, this.#owner, createLog(this.options.logLevel));
   }
 
   async #runThreads(mode: RunPlan["mode"], sources: readonly string[]): Promise<void> {
@@ -124,15 +152,7 @@ class Supervisor {
     const routers = Array.from({ length: count }, (_, at) =>
       start({ kind: "route", sources: sources.filter((_name, index) => index % count === at) }),
     );
-    for (const source of sources)
-      this.#hear({
-        kind: "source",
-        source,
-        role: "starting",
-        polledAt: null,
-        error: null,
-        behind: this.#routersBehind,
-      });
+    this.#markStarting(sources);
     const loads = role !== "router";
     const delivery = start({ kind: "deliver", loads });
     this.#delivery = delivery;
@@ -157,6 +177,11 @@ class Supervisor {
       process.exit(1);
     }
     if (fault !== undefined) throw fault;
+  }
+
+  #markStarting(sources: readonly string[]): void {
+    const starting = { role: "starting", polledAt: null, error: null, behind: this.#routersBehind } as const;
+    for (const source of sources) this.#hear({ kind: "source", source, ...starting });
   }
 
   #hear(message: FromThread): void {

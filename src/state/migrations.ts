@@ -141,6 +141,7 @@ const MIGRATIONS: readonly Migration[] = [
   `,
     convert: async (sql) => (await import("./from-format-1.js")).convertFormat1(sql),
   },
+  { statements: "alter table meta add column registry_report text" },
 ];
 
 const DIALECTS = {

@@ -8,7 +8,7 @@ import mysql from "mysql2/promise";
 import { freePort, until } from "./process.js";
 
 /** A throwaway server on loopback, from Debian's package, with the row binlog that Debezium reads. */
-export async function startMariadb() {
+export async function startMariadb(moreOptions: string[] = []) {
   const folder = mkdtempSync(join(tmpdir(), "tenant-cdc-mariadb-"));
   const port = await freePort();
   const common = ["--no-defaults", `--datadir=${folder}/data`, `--user=${userInfo().username}`];
@@ -31,6 +31,7 @@ export async function startMariadb() {
     "--log-bin=binlog",
     "--binlog-format=ROW",
     "--binlog-row-image=FULL",
+    ...moreOptions,
   ];
   const server = spawn("/usr/sbin/mariadbd", [...common, ...small, ...options], { stdio: "ignore" });
   const exited = once(server, "exit");
