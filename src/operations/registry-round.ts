@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { messageOf } from "../base/errors.js";
 import type { QueriedRegistry } from "../registry/query/read.js";
 import type { Verdict } from "../registry/query/verdicts.js";
@@ -21,6 +22,14 @@ export interface Round {
   readonly isNews: boolean;
   /** Null if the registries stayed as they were. */
   readonly imported: { readonly revision: number; readonly tenants: Counts; readonly mappings: Counts } | null;
+  /** Set if a round with the same rows and revision must end the same way, and so need not judge them. */
+  readonly basis?: string;
+}
+
+interface RoundOptions {
+  readonly stop?: AbortSignal;
+  /** This process's previous round. */
+  readonly last?: Round;
 }
 
 /** The registries changed while the queries ran, perhaps by another process's round that saw a later snapshot. */
@@ -33,11 +42,11 @@ class Overtaken extends Error {}
 export async function runRound(
   control: Control,
   read: () => Promise<QueriedRegistry>,
-  stop?: AbortSignal,
+  { stop, last }: RoundOptions = {},
 ): Promise<Round> {
   for (let attempt = 1; ; attempt++) {
     try {
-      return await importRows(control, read);
+      return await importRows(control, read, last);
     } catch (error) {
       stop?.throwIfAborted();
       if (error instanceof Overtaken && attempt < ATTEMPTS) continue;
@@ -47,7 +56,11 @@ export async function runRound(
   }
 }
 
-async function importRows({ config, state, actor }: Control, read: () => Promise<QueriedRegistry>): Promise<Round> {
+async function importRows(
+  { config, state, actor }: Control,
+  read: () => Promise<QueriedRegistry>,
+  last: Round | undefined,
+): Promise<Round> {
   const { revision: readAt } = await readMeta(state);
   const requireCurrent = async (sql: Sql): Promise<void> => {
     if ((await readMeta(sql)).revision === readAt) return;
@@ -58,9 +71,16 @@ async function importRows({ config, state, actor }: Control, read: () => Promise
     return { report, isNews: await saveRegistryReport(sql, report), imported };
   };
   const queried = await read();
+  const basis = basisOf(queried, readAt);
+  if (basis !== undefined && basis === last?.basis)
+    return { ...last, isNews: await saveRegistryReport(state, last.report) };
   const planned = await planRegistry(config, state, queried);
   await requireCurrent(state);
-  if (changesNothing(planned)) return finish(state, planned, null);
+  if (changesNothing(planned)) {
+    const round = await finish(state, planned, null);
+    // A refusal can end with no new revision, as when a purge is done.
+    return round.report.refused > 0 ? round : { ...round, basis };
+  }
 
   return state.transaction(async (sql) => {
     await interruptRouters(sql);
@@ -76,6 +96,14 @@ async function importRows({ config, state, actor }: Control, read: () => Promise
     await audit(sql, actor, REGISTRY_IMPORT, { revision, tenants, mappings });
     return finish(sql, plan, { revision, tenants, mappings });
   });
+}
+
+function basisOf({ tenants, mappings }: QueriedRegistry, revision: number): string | undefined {
+  // How a padded store is mapped depends on the events that are held.
+  const padded = mappings.lines.some(({ padded_store }) => padded_store !== undefined);
+  if (padded || tenants.unreadable.length + mappings.unreadable.length > 0) return undefined;
+  const rows = [...tenants.lines, ...mappings.lines].map(({ origin }) => origin).join("\n");
+  return `${revision} ${hash("sha256", rows)}`;
 }
 
 function changesNothing({ tenants, mappings }: RegistryPlan): boolean {

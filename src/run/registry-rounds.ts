@@ -3,13 +3,15 @@ import type { Log } from "../base/log.js";
 import type { RegistryQueries } from "../config/registry-queries.js";
 import type { Control } from "../operations/control.js";
 import { markChange } from "../operations/mark.js";
-import { runRound } from "../operations/registry-round.js";
+import { type Round, runRound } from "../operations/registry-round.js";
 import { readQueries } from "../registry/query/read.js";
 import { readSources } from "../state/sources.js";
 import { pause } from "./backoff.js";
 
 /** Runs the registry queries for one process of a pipeline. `owner` is its name in the leases of sources. */
 export class RegistryRounds {
+  #last: Round | undefined;
+
   constructor(
     private readonly control: Control,
     private readonly queries: RegistryQueries,
@@ -22,7 +24,8 @@ export class RegistryRounds {
     const { control, log } = this;
     if (stop.aborted) return;
     try {
-      const { report, isNews, imported } = await runRound(control, () => readQueries(this.queries, stop), stop);
+      this.#last = await runRound(control, () => readQueries(this.queries, stop), { stop, last: this.#last });
+      const { report, isNews, imported } = this.#last;
       if (report.error !== null) log.error(`the registry queries failed, and changed nothing: ${report.error}`);
       else if (isNews && report.refused > 0) {
         log.warn({ refused: report.refused }, 'rows of the registry queries are refused. See "tenant-cdc status"');

@@ -95,8 +95,8 @@ describe.each(["postgres", "mariadb"] as const)("on %s", (kind) => {
     for (const tenants of writes) await expect(read({ tenants })).rejects.toThrow(/^registry.tenants: .*one SELECT/s);
     expect((await read(QUERIES)).tenants.lines).toHaveLength(1);
 
-    const many = isPostgres ? "select generate_series(1, 200001)" : "select seq from seq_1_to_200001";
-    await expect(read({ mappings: many })).rejects.toThrow(/^registry.mappings: it gives more than 200,000 rows/);
+    const many = isPostgres ? "select generate_series(1, 100001)" : "select seq from seq_1_to_100001";
+    await expect(read({ mappings: many })).rejects.toThrow(/^registry.mappings: it gives more than 100,000 rows/);
     const slow = isPostgres ? "select pg_sleep(60)" : "select 1 from accounts where sleep(60) = 0";
     await expect(read({ tenants: slow, timeout: 200 })).rejects.toThrow(/statement.*raise registry.timeout/);
   });

@@ -1,14 +1,16 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { setCompany } from "../../src/operations/company.js";
 import { planErasure, startErasure } from "../../src/operations/erase.js";
 import { listMappings } from "../../src/operations/mappings.js";
-import { runRound } from "../../src/operations/registry-round.js";
+import { type Round, runRound } from "../../src/operations/registry-round.js";
 import { readStatus } from "../../src/operations/status.js";
 import { ignoreStore, moveStore } from "../../src/operations/stores.js";
 import { listTenants, switchTenant } from "../../src/operations/tenants.js";
 import { MAPPINGS, mappingLineOf, TENANTS, tenantLineOf } from "../../src/registry/csv.js";
 import { Result } from "../../src/registry/query/result.js";
 import { linesOf } from "../../src/registry/query/rows.js";
+import { Comparison, requireMark } from "../../src/restore/mark.js";
+import { readMeta } from "../../src/state/meta.js";
 import { startScenario } from "../route/scenario.js";
 import { create, order } from "../support/events.js";
 import { configWith } from "../support/pipeline.js";
@@ -36,8 +38,11 @@ function queried(mappings: string[], tenants: string[] = []) {
 
 async function start(mappings: string[] = [], tenants: string[] = [], settings = {}) {
   const p = await startScenario({ mappings: [], tenants: [], account: null, ...settings });
-  const round = async (...rows: Parameters<typeof queried>) =>
-    (await runRound(p.control, async () => queried(...rows))).report;
+  let last: Round | undefined;
+  const round = async (...rows: Parameters<typeof queried>) => {
+    last = await runRound(p.control, async () => queried(...rows), { last });
+    return last.report;
+  };
   await round(mappings, tenants);
   const owners = async () =>
     (await listMappings(p.control)).map((one) => `${one.store_guid} ${one.tenant_id} ${one.status}`);
@@ -60,6 +65,26 @@ test("a round releases a new account's quarantined rows, and the next writes not
   expect(await round(["b,cb,t b", "a,ca,ta"], ["ta,ta"])).toMatchObject(only("refused", /tenant_id "t b" is not/));
   expect(await writes()).toEqual(before);
   expect((await readStatus(p.control)).registry.rows[0].row).toMatch(/^registry.mappings source=kds store_guid=b /);
+});
+
+test("the same rows are judged again only after a command", async () => {
+  const { p, round } = await start(["a,c,ta"]);
+  await round(["a,c,ta"]);
+  const reads = vi.spyOn(p.state, "all");
+  await round(["a,c,ta"]);
+  expect(reads.mock.calls.filter(([sql]) => !sql.includes("from meta"))).toEqual([]);
+  await ignoreStore(p.control, { source: "kds", store: "a" });
+  expect(await round(["a,c,ta"])).toMatchObject({ overruled: 1 });
+});
+
+test("a restored state gets back what the queries added, and still lacks what a command did", async () => {
+  const { p } = await start(["a,c,ta", "b,c,tb"]);
+  await ignoreStore(p.control, { source: "kds", store: "b" });
+  await requireMark(p.state, p.lake);
+  const restored = await start(["a,c,ta", "b,c,tb"]);
+  await restored.p.state.run("update meta set state_id = ?", [(await readMeta(p.state)).state_id]);
+  const { lost } = await Comparison.read(restored.p.state, p.lake);
+  expect(lost).toMatchObject([{ about: { store: "b" }, says: { status: "ignored" } }]);
 });
 
 test("a failed round keeps the registries and the last refusals, until one succeeds", async () => {
