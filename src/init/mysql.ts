@@ -2,6 +2,7 @@ import mysql from "mysql2/promise";
 import { groupBy } from "../base/group-by.js";
 import { explainRefusedLogin } from "../base/iam-login.js";
 import { mysqlAddress, mysqlLogin } from "../base/mysql-login.js";
+import type { UniqueKey } from "../source/postgres/identity.js";
 import { parseDeclaredType } from "../values/declared-type.js";
 import {
   type CatalogReader,
@@ -16,7 +17,6 @@ import {
   SAMPLE_TIMEOUT_SECONDS,
   SAMPLE_VALUES,
   type TableName,
-  type UniqueKey,
 } from "./catalog.js";
 
 type Query = <T>(sql: string, values?: unknown[]) => Promise<T[]>;
