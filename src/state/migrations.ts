@@ -138,12 +138,12 @@ const MIGRATIONS: readonly Migration[] = [
   alter table tenant_loads add column lake_fault text;
 
   create table snapshot_requests (id SERIAL, source_id bigint not null, tables text not null);
+  alter table meta add column registry_report text;
 
   create index scopes_with_drift on scopes (id) where drift is not null
   `,
     convert: async (sql) => (await import("./from-format-1.js")).convertFormat1(sql),
   },
-  { statements: "alter table meta add column registry_report text" },
 ];
 
 const DIALECTS = {

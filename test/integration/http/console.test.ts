@@ -2,6 +2,8 @@ import { existsSync, rmSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { saveRegistryReport } from "../../../src/state/registry-report.js";
+import { control } from "../../cli/support.js";
 import { addressOf, TOKEN, withHeldStore } from "../../http/support.js";
 import { JOINT_TABLES, jointRows, member } from "../../route/joint.js";
 import { create, KDS_TABLES, order } from "../../support/events.js";
@@ -278,4 +280,14 @@ test("draws a path to each owner of a claimed row, as text, and says why another
   await find("replies", "r-secret");
   expect(await chainOf(page, 2)).toEqual(["replies r-secret ignored", "notes n-secret filtered"]);
   await see(page, "its ancestor notes n-secret fails");
+});
+
+test("the overview shows a failed registry query and a refused row, as text", async () => {
+  const space = workspace();
+  const rows = [{ row: MARKUP, outcome: "refused", reason: "tenant_id is blank." }] as const;
+  const report = { error: "registry.url: cannot connect.", refused: 7, overruled: 0, rows };
+  await control(space, ({ state }) => saveRegistryReport(state, report));
+  const page = await open(space.start("console", "--port", "0"));
+  for (const text of [report.error, MARKUP, rows[0].reason, "7 are refused in all"]) await see(page, text);
+  expect(await page.locator("main img").count()).toBe(0);
 });
