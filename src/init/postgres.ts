@@ -1,4 +1,6 @@
 import pg from "pg";
+import { explainRefusedLogin, iamLoginOf } from "../base/iam-login.js";
+import { postgresLogin } from "../base/postgres-login.js";
 import {
   columnNames,
   DEFERRABLE,
@@ -91,7 +93,7 @@ const KINDS: Readonly<Record<string, string>> = { v: "view", m: "materialized vi
 
 export async function openPostgres(url: URL): Promise<CatalogReader> {
   const client = new pg.Client({
-    connectionString: url.href,
+    ...postgresLogin(url.href),
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
     query_timeout: QUERY_TIMEOUT_MS,
   });
@@ -107,7 +109,8 @@ export async function openPostgres(url: URL): Promise<CatalogReader> {
         port: client.port,
         user: client.user ?? "",
         database: facts?.database ?? "",
-        sslMode: url.searchParams.get("sslmode")?.replace("no-verify", "require"),
+        sslMode:
+          url.searchParams.get("sslmode")?.replace("no-verify", "require") ?? (iamLoginOf(url.href) && "verify-full"),
         warnings: facts?.wal_level === "logical" ? [] : ["Debezium needs wal_level = logical. Set it and restart."],
       },
       defaultSchemas: facts?.schemas ?? [],
@@ -117,7 +120,7 @@ export async function openPostgres(url: URL): Promise<CatalogReader> {
     };
   } catch (error) {
     await client.end();
-    throw error;
+    throw explainRefusedLogin(url.href, error);
   }
 }
 
