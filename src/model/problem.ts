@@ -25,6 +25,7 @@ const APART = "give each its own account, with account: { field: source.db } or 
 const FLATTENING_SETTINGS =
   "Remove the flattening transform, or give it delete.tombstone.handling.mode=rewrite and " +
   "add.fields=op,db,schema,table,name,snapshot,source.ts_ms with lsn,sequence (PostgreSQL) or file,pos,row (MySQL)";
+const SNAPSHOT_AGAIN = "A replay cannot read it. If it was a change, snapshot its table again";
 const unlisted = (table: string): string => `table ${table} is in neither tables nor ignore_tables`;
 
 /**
@@ -46,7 +47,14 @@ const WORDS = {
   too_wide: (): string => `has more than ${MAX_COLUMNS} columns. Leave some out with column.exclude.list`,
   not_utf8_in_file: (): string => "the message is not UTF-8. Convert it to UTF-8 and add it in a new file",
   not_utf8_in_topic: (): string =>
-    "the value is not UTF-8 text. Avro and Protobuf are not read: set value.converter to JsonConverter",
+    "the value is neither UTF-8 text nor Avro that starts with a schema id. Use JsonConverter, or Confluent's Avro format",
+  avro_without_registry: (): string => `the value is Avro, and the source has no schema_registry. ${SNAPSHOT_AGAIN}`,
+  avro_unknown_schema: ({ schema }: Texts<"schema">): string =>
+    `the schema registry has no schema ${schema}. ${SNAPSHOT_AGAIN}`,
+  avro_unusable_schema: ({ schema, why }: Texts<"schema" | "why">): string =>
+    `schema ${schema} is of no use, as ${why}. ${SNAPSHOT_AGAIN}`,
+  avro_mismatch: ({ schema, how }: Texts<"schema" | "how">): string =>
+    `the value does not fit schema ${schema}, as ${how}. ${SNAPSHOT_AGAIN}`,
   not_json: (): string => "not JSON. Each message must be one whole event from Debezium's JsonConverter",
   not_an_object: (): string => "not a JSON object. Each message must be one Debezium event",
   not_debezium: (): string => `not a Debezium event, or flattened with no operation. ${FLATTENING_SETTINGS}`,

@@ -10,7 +10,11 @@ import { openKafkaSource } from "../../src/source/kafka/kafka.js";
 import { probeKafka } from "../../src/source/kafka/probe.js";
 import { PASSWORD, startKafka } from "../servers/kafka.js";
 import { freePort, until } from "../servers/process.js";
+import { startSchemaRegistry } from "../servers/schema-registry.js";
+import { CLIENT, startTokenEndpoint } from "../servers/token-endpoint.js";
 import { bodiesOf, Consumer, numbered, silentLog, sourceContract } from "../source/contract.js";
+import { ENVELOPE, envelope, framed, KEY } from "../source/kafka/avro.js";
+import { Workspace } from "../support/workspace.js";
 
 let kafka: Awaited<ReturnType<typeof startKafka>>;
 beforeAll(async () => {
@@ -140,6 +144,117 @@ describe("records", () => {
       return bodies.length <= 2 && bodies;
     });
     expect(rest).toEqual(["8", "9"]);
+  });
+});
+
+describe("Avro", () => {
+  const JUNK = Buffer.from([0, 0, 0, 0, 99, 1, 2, 3]);
+  const payloadsOf = (messages) => messages.map(({ body }) => JSON.parse(body)).map((one) => one.payload ?? one);
+  const idsOf = (messages) => payloadsOf(messages).map(({ after }) => after.id ?? after.pos);
+
+  async function newRegistry() {
+    const registry = await startSchemaRegistry();
+    onTestFinished(registry.stop);
+    return registry;
+  }
+
+  async function setUp(partitions = 1) {
+    const [registry, topic] = [await newRegistry(), await newTopic(partitions)];
+    const [keyId, id] = [registry.add(KEY), registry.add(ENVELOPE)];
+    const avro = (pos, partition = 0) => ({
+      partition,
+      key: framed(keyId, KEY, { id: pos }),
+      value: framed(id, ENVELOPE, envelope(pos)),
+    });
+    return { registry, topic, avro, settings: { topics: [topic], schema_registry: { url: registry.url } } };
+  }
+
+  it("is merged with JSON across partitions and restarts, and each schema is fetched once", async () => {
+    const { registry, topic, avro, settings } = await setUp(3);
+    const partitionOf = (pos) => ((pos * 7) % 11) % 3;
+    const json = (pos) => ({ partition: partitionOf(pos), value: JSON.stringify(envelope(pos)) });
+    await publish(
+      topic,
+      upTo(5000).map((pos) => (pos % 5 === 0 ? json(pos) : avro(pos, partitionOf(pos)))),
+      5000,
+    );
+    const consumer = await consume(settings);
+    const first = (await consumer.take(1234)).slice(0, 1234);
+    expect(registry.calls).toHaveLength(2);
+    await consumer.commit(first);
+    expect(idsOf([...first, ...(await (await consumer.restart()).drain())])).toEqual(upTo(5000));
+  });
+
+  it("is given out in small chunks, however much larger it is as JSON", async () => {
+    const { registry, topic, settings } = await setUp();
+    const schema = { type: "int", "connect.doc": "x".repeat(100_000) };
+    await publish(topic, Array(2000).fill({ value: framed(registry.add(schema), schema, 1) }), 2000);
+    const { length } = await (await consume(settings)).take(1);
+    expect(length).toBeLessThan(30);
+  });
+
+  it("waits for a registry that fails, and then loses nothing", async () => {
+    const { registry, topic, avro, settings } = await setUp();
+    await publish(topic, [avro(1), avro(2)]);
+    registry.fault = () => [503, "busy"];
+    const consumer = await consume(settings);
+    const error = await consumer.drain().catch((error) => error);
+    expect(error.message).toMatch(/schema registry at .* answered 503/);
+    expect(error).not.toBeInstanceOf(FatalError);
+    registry.fault = undefined;
+    expect(idsOf(await (await consumer.restart()).drain())).toEqual([1, 2]);
+  });
+
+  it("quarantines strays, even the first or only record of a run, but nothing under a wrong registry", async () => {
+    const { topic, avro, settings } = await setUp();
+    const cut = { value: avro(9).value.subarray(0, 9) };
+    await publish(topic, [{ value: JUNK }, avro(1), cut, avro(2)]);
+    const config = { sources: { kds: { type: "kafka", brokers: [kafka.broker], ...settings } } };
+    const work = new Workspace({ ...config, tables: { orders: { key: "id", store: "store" } } });
+    onTestFinished(() => work.remove());
+    await work.map({ "store-a": "ta" });
+    await work.ok("run", "--once");
+    await publish(topic, [cut]);
+    await work.ok("run", "--once");
+    expect((await work.json("status")).events).toMatchObject({ received: 5, routed: 2, quarantined: 3 });
+    expect(await work.ok("quarantine", "list")).toContain("the schema registry has no schema 99");
+
+    const consumer = await consume(settings);
+    await consumer.commit(await consumer.drain());
+    await publish(topic, [avro(3)]);
+    const right = settings.schema_registry;
+    const wrong = await newRegistry();
+    settings.schema_registry = { url: wrong.url };
+    await expect((await consumer.restart()).drain()).rejects.toThrow(/offset 5 .* no schema 2.*schema_registry\.url/);
+    wrong.add("string");
+    wrong.add(KEY);
+    await expect((await consumer.restart()).drain()).rejects.toThrow(/does not fit schema 2.*schema_registry\.url/);
+    settings.schema_registry = right;
+    expect(idsOf(await (await consumer.restart()).drain())).toEqual([3]);
+  });
+
+  it("stops a source that has no registry, unless its id is listed", async () => {
+    const topic = await newTopic();
+    await publish(topic, [{ key: JUNK, value: change(1) }, { value: JUNK }]);
+    const consumer = await consume({ topics: [topic] });
+    expect(positionsOf(await consumer.take(1))).toEqual([1]);
+    const error = await consumer.drain().catch((error) => error);
+    expect(error).toBeInstanceOf(FatalError);
+    expect(error.message).toMatch(/offset 1 .* is Avro.*Set schema_registry/);
+    const [, held] = await drain({ topics: [topic], quarantine_schema_ids: [99] });
+    expect(held).toMatchObject({ body: JUNK.toString("base64"), unreadable: { code: "avro_without_registry" } });
+  });
+
+  it("is probed with the newest records", async () => {
+    const { registry, topic, avro, settings } = await setUp();
+    const probe = (more = {}) => probeKafka(configOf({ ...settings, ...more }));
+    expect(await probe()).toContain("no Avro record was found");
+    await publish(topic, [avro(1), { ...avro(1), value: null }]);
+    expect(await probe()).toContain("reads the newest Avro of 1 topic(s)");
+    await expect(probe({ schema_registry: undefined })).rejects.toThrow("Set schema_registry");
+    await expect(probe({ schema_registry: { url: (await newRegistry()).url } })).rejects.toThrow("has no schema 2");
+    await registry.stop();
+    await expect(probe()).rejects.toThrow("did not answer");
   });
 });
 
@@ -417,6 +532,48 @@ describe("connections", () => {
     for (const end = Date.now() + 4500; Date.now() < end; await sleep(1)) {
       expect((await consumer.source.read(0)).drained).toBe(true);
     }
+  });
+
+  describe("with OAUTHBEARER", () => {
+    async function withTokens(seconds, more = {}) {
+      const issuer = await startTokenEndpoint(kafka.certificate.key, seconds);
+      onTestFinished(issuer.stop);
+      const sasl = { mechanism: "OAUTHBEARER", token_url: issuer.url, ...CLIENT, audience: "kafka", ...more };
+      return { issuer, settings: { ...withSasl(), sasl } };
+    }
+
+    it("outlast their tokens", async () => {
+      const { issuer, settings } = await withTokens(2, { extensions: { logicalCluster: "one" } });
+      const consumer = await consume(settings);
+      expect(bodiesOf(await consumer.drain())).toEqual(["secret"]);
+      for (const end = Date.now() + 6000; Date.now() < end; await sleep(1)) {
+        expect((await consumer.source.read(0)).drained).toBe(true);
+      }
+      expect(issuer.calls.length).toBeGreaterThan(2);
+      expect(issuer.calls.length).toBeLessThan(8);
+
+      issuer.fault = () => [503, ""];
+      const error = await consumer.take(1).catch((error) => error);
+      expect(error.message).toMatch(/token endpoint at .* answered 503/);
+      expect(error).not.toBeInstanceOf(FatalError);
+      issuer.fault = undefined;
+      expect(bodiesOf(await (await consumer.restart()).drain())).toEqual(["secret"]);
+    });
+
+    it.each([
+      ["a wrong secret", { client_secret: "wrong secret" }, /401 \(invalid_client\).*sasl\.client_secret/, true],
+      ["a token that the broker refuses", { audience: "other" }, /refused the token.*sasl\.audience/, false],
+    ])("say how to mend %s", async (_, more, advice, isFatal) => {
+      const error = await consume((await withTokens(60, more)).settings).catch((error) => error);
+      expect(error.message).toMatch(advice);
+      expect(error.message).not.toMatch(/(test|wrong) secret|eyJ/);
+      expect(error instanceof FatalError).toBe(isFatal);
+    });
+
+    it("offer an MSK token, which only MSK accepts", async () => {
+      const sasl = { mechanism: "AWS_MSK_IAM", region: "eu-west-1" };
+      await expect(consume({ ...withSasl(), sasl })).rejects.toThrow(/refused the token.*kafka-cluster:Connect/);
+    });
   });
 
   it("pass over a broker that is down", async () => {

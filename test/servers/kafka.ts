@@ -1,16 +1,18 @@
 import { execFileSync } from "node:child_process";
+import { createPublicKey } from "node:crypto";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Admin } from "@platformatic/kafka";
 import { runJava, startJava, writeProperties } from "./java.js";
 import { freePort, until } from "./process.js";
+import { KEY_ID } from "./token-endpoint.js";
 
 export const PASSWORD = "test-password";
 const CLUSTER_ID = "dGVuYW50LWNkYy10ZXN0cw";
 
 /** A certificate that signs itself. The broker shows it, and accepts it from clients. */
-function makeCertificate(folder: string) {
+export function makeCertificate(folder: string) {
   const request = "req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key.pem -out cert.pem -subj /CN=reader";
   execFileSync("openssl", [...request.split(" "), "-addext", "subjectAltName=IP:127.0.0.1"], {
     cwd: folder,
@@ -23,7 +25,8 @@ function makeCertificate(folder: string) {
 
 /**
  * A throwaway broker on loopback. `broker` is open to all, `tlsBroker` asks for a client certificate, and `saslBroker`
- * for a password over TLS. The user `reader` may do anything, and `stranger` nothing.
+ * for a password over TLS, or for a JWT with the audience `kafka` that the certificate's key has signed.
+ * The user `reader` may do anything, and `stranger` nothing.
  */
 export async function startKafka() {
   const folder = mkdtempSync(join(tmpdir(), "tenant-cdc-kafka-"));
@@ -32,6 +35,9 @@ export async function startKafka() {
   const [broker, tlsBroker, saslBroker, controller] = addresses;
   const advertised = `PLAINTEXT://${broker},SSL://${tlsBroker},SASL_SSL://${saslBroker}`;
   const security = "org.apache.kafka.common.security";
+  const key = { ...createPublicKey(certificate.key).export({ format: "jwk" }), kid: KEY_ID, alg: "RS256" };
+  writeFileSync(join(folder, "keys.json"), JSON.stringify({ keys: [key] }));
+  const keysUrl = `file:${join(folder, "keys.json")}`;
   writeProperties(join(folder, "server.properties"), {
     "process.roles": "broker,controller",
     "node.id": 1,
@@ -58,11 +64,16 @@ export async function startKafka() {
     "ssl.truststore.type": "PEM",
     "ssl.truststore.location": "cert.pem",
     "listener.name.ssl.ssl.client.auth": "required",
-    "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+    "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
     "listener.name.sasl_ssl.plain.sasl.jaas.config": `${security}.plain.PlainLoginModule required user_reader="${PASSWORD}" user_stranger="${PASSWORD}";`,
     "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": `${security}.scram.ScramLoginModule required;`,
     "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": `${security}.scram.ScramLoginModule required;`,
     "listener.name.sasl_ssl.scram-sha-512.connections.max.reauth.ms": 2000,
+    "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": `${security}.oauthbearer.OAuthBearerLoginModule required;`,
+    "listener.name.sasl_ssl.oauthbearer.sasl.server.callback.handler.class": `${security}.oauthbearer.OAuthBearerValidatorCallbackHandler`,
+    "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
+    "sasl.oauthbearer.jwks.endpoint.url": keysUrl,
+    "sasl.oauthbearer.expected.audience": "kafka",
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
     "super.users": "User:ANONYMOUS;User:reader;User:CN=reader",
   });
@@ -72,7 +83,8 @@ export async function startKafka() {
 
   const admin = new Admin({ clientId: "test", bootstrapBrokers: [broker], retries: 0 });
   const brokerCount = async () => (await admin.metadata({ topics: [], forceUpdate: true })).brokers.size;
-  const start = () => startJava(folder, ["kafka.Kafka", "server.properties"], brokerCount);
+  const allowKeys = `-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls=${keysUrl}`;
+  const start = () => startJava(folder, [allowKeys, "kafka.Kafka", "server.properties"], brokerCount);
   let stopServer = await start();
   /** Waits until the broker leads this many partitions of a topic. */
   const led = (topic: string, count: number) =>

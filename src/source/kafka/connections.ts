@@ -1,7 +1,8 @@
 import { isIP } from "node:net";
-import { Connection } from "@platformatic/kafka";
+import { Connection, type SASLOptions } from "@platformatic/kafka";
 import type { KafkaSourceConfig } from "../../config/kafka-source.js";
 import { explain } from "./faults.js";
+import { saslOptions } from "./login/sasl.js";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 export const REQUEST_TIMEOUT_MS = 30_000;
@@ -9,11 +10,13 @@ export const REQUEST_TIMEOUT_MS = 30_000;
 /** One connection to each broker, opened on first use. Every call has a deadline. */
 export class Connections {
   readonly #config: KafkaSourceConfig;
+  readonly #sasl: SASLOptions | undefined;
   readonly #open = new Map<string, { connection: Connection; ready: Promise<void> }>();
   #closed = false;
 
   constructor(config: KafkaSourceConfig) {
     this.#config = config;
+    this.#sasl = saslOptions(config.sasl);
   }
 
   /** Makes one request of the broker at HOST:PORT. */
@@ -34,7 +37,7 @@ export class Connections {
     } catch (error) {
       // Only an answer from the broker shows that the connection is still good.
       if (!(error instanceof AggregateError)) this.#drop(address, connection);
-      throw explain(socketError ?? error, address);
+      throw explain(socketError ?? error, address, this.#config);
     } finally {
       connection.off("error", remember);
     }
@@ -53,7 +56,7 @@ export class Connections {
       requestTimeout: REQUEST_TIMEOUT_MS,
       tls: this.#config.tls,
       tlsServerName: this.#config.tls !== undefined && isIP(host) === 0,
-      sasl: this.#config.sasl,
+      sasl: this.#sasl,
     });
     const drop = (): void => this.#drop(address, connection);
     connection.on("error", drop).on("close", drop);

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { FatalError } from "../../base/errors.js";
+import type { Evidence } from "./avro/strays.js";
 
 interface TopicCursor {
   readonly id: string;
@@ -13,15 +14,29 @@ export type Cursor = ReadonlyMap<string, TopicCursor>;
 const stored = z.object({
   kafka: z.literal(1),
   topics: z.array(z.tuple([z.string(), z.object({ id: z.string(), offsets: z.array(z.int().min(0)) })])),
+  avro: z
+    .object({
+      witness: z.object({ id: z.int(), digest: z.string() }).optional(),
+      strays: z.array(z.tuple([z.int(), z.int()])),
+    })
+    .optional(),
 });
 
-export function formatCursor(cursor: Cursor): string {
-  return JSON.stringify({ kafka: 1, topics: [...cursor] });
+export function formatCursor(cursor: Cursor, avro?: Evidence): string {
+  return JSON.stringify({ kafka: 1, topics: [...cursor], avro });
 }
 
 export function parseCursor(text: string | null, source: string): Cursor {
+  return new Map(parseStored(text, source)?.topics);
+}
+
+export function parseEvidence(text: string | null, source: string): Evidence | undefined {
+  return parseStored(text, source)?.avro;
+}
+
+function parseStored(text: string | null, source: string): z.output<typeof stored> | undefined {
   try {
-    return new Map(text === null ? [] : stored.parse(JSON.parse(text)).topics);
+    return text === null ? undefined : stored.parse(JSON.parse(text));
   } catch (cause) {
     throw new FatalError(
       `The state's cursor for source ${source} is from another type of source, or a newer tenant-cdc. ` +

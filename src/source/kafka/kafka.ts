@@ -2,8 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { KafkaSourceConfig } from "../../config/kafka-source.js";
 import type { Message } from "../../model/message.js";
 import type { Chunk, Source, SourceContext } from "../source.js";
+import { openSchemas } from "./avro/open.js";
+import { type Evidence, type Outcome, Strays } from "./avro/strays.js";
 import { Cluster, FETCH_WAIT_MS, nameOf, type Read } from "./cluster.js";
-import { advance, formatCursor } from "./cursor.js";
+import { advance, formatCursor, parseEvidence } from "./cursor.js";
 import { LagReporter } from "./lag.js";
 import type { Partition } from "./partition.js";
 import { Partitions } from "./partitions.js";
@@ -22,10 +24,17 @@ const FLUSH_LIMIT_MS = 5000;
 
 interface Taken extends Read {
   readonly message: Message;
+  readonly evidence: Evidence | undefined;
 }
 
-/** Why the merge stopped. A partition has records that must be fetched first. */
-type Stop = "full" | "empty" | "unsettled" | Partition;
+/** An Avro value that cannot be read is next, and may or may not be quarantined. */
+interface Doubt {
+  readonly where: string;
+  readonly outcome: Outcome;
+}
+
+/** Why the merge stopped. A partition has records, or needs schemas, that must be fetched first. */
+type Stop = "full" | "empty" | "unsettled" | Partition | Doubt;
 
 /**
  * Merges partitions by source position. A record is given out only after a survey that began once the record was
@@ -36,14 +45,17 @@ class KafkaSource implements Source {
   readonly #cluster: Cluster;
   readonly #partitions: Partitions;
   readonly #lag: LagReporter;
+  readonly #strays: Strays;
+  #confirmedStray: Outcome | undefined;
   #fetching: Promise<boolean> | undefined;
   #stalledSince: number | undefined;
   #surveyedAt = 0;
 
-  constructor(cluster: Cluster, partitions: Partitions, lag: LagReporter) {
+  constructor(cluster: Cluster, partitions: Partitions, lag: LagReporter, strays: Strays) {
     this.#cluster = cluster;
     this.#partitions = partitions;
     this.#lag = lag;
+    this.#strays = strays;
   }
 
   async read(waitMs: number): Promise<Chunk> {
@@ -54,7 +66,7 @@ class KafkaSource implements Source {
     return {
       messages: taken.map(({ message }) => message),
       drained,
-      cursorAfter: (count): string => formatCursor(advance(before, taken.slice(0, count))),
+      cursorAfter: (count): string => formatCursor(advance(before, taken.slice(0, count)), taken[count - 1]?.evidence),
     };
   }
 
@@ -76,6 +88,11 @@ class KafkaSource implements Source {
       const stop = this.#merge(taken, room);
       if (stop === "full") return false;
       if (typeof stop === "object") {
+        if ("outcome" in stop || stop.neededSchemas.length > 0) {
+          if (taken.length > 0) return false;
+          await this.#askRegistry(stop);
+          continue;
+        }
         if (await this.#fetchUntil(stop, deadline + OVERTIME_MS)) continue;
         if (taken.length > 0 || performance.now() >= deadline) return false;
         await pause(POLL_MS);
@@ -102,12 +119,33 @@ class KafkaSource implements Source {
       if (partition === undefined || head === undefined) return "empty";
       if (taken.length >= CHUNK_MESSAGES || room.bytes <= 0) return "full";
       if (head.offset >= partition.settledEnd) return "unsettled";
+      const { avro } = head;
+      if (avro !== undefined) {
+        if (!this.#strays.passes(avro) && avro !== this.#confirmedStray) {
+          return { where: `offset ${head.offset} of ${nameOf(partition.ref)}`, outcome: avro };
+        }
+        this.#strays.note(avro);
+      }
       partition.take();
       const inSight = partition.lookAhead(shareBytes);
-      taken.push({ message: head.message, ref: partition.ref, offset: partition.offset });
+      taken.push({
+        message: head.message,
+        ref: partition.ref,
+        offset: partition.offset,
+        evidence: this.#strays.evidence,
+      });
       room.bytes -= head.bytes;
       if (!inSight) return partition;
     }
+  }
+
+  /** The read waits for this to its end. One that came back empty meanwhile would clear the source's last error. */
+  async #askRegistry(stop: Partition | Doubt): Promise<void> {
+    const { all, schemas } = this.#partitions;
+    if (!("outcome" in stop)) return schemas?.load(stop.neededSchemas);
+    const ahead = all.flatMap((partition) => partition.ahead.records.flatMap(({ avro }) => avro ?? []));
+    await this.#strays.confirm(stop.where, stop.outcome, ahead);
+    this.#confirmedStray = stop.outcome;
   }
 
   /**
@@ -156,7 +194,9 @@ export async function openKafkaSource(config: KafkaSourceConfig, context: Source
       context.log.warn({ source: context.name }, `Kafka has no topic ${what} yet. It will be read once it exists.`);
     }
     const lag = new LagReporter(cluster, config.group_id ?? `tenant-cdc-${context.name}`, context);
-    return new KafkaSource(cluster, new Partitions(cluster, reads, cursor), lag);
+    const schemas = await openSchemas(config);
+    const strays = new Strays(schemas, config.quarantine_schema_ids ?? [], parseEvidence(context.cursor, context.name));
+    return new KafkaSource(cluster, new Partitions(cluster, reads, cursor, schemas), lag, strays);
   } catch (error) {
     cluster.close();
     throw error;

@@ -19,6 +19,10 @@ export class Lookahead<T extends Ranked> {
     return this.#all[0];
   }
 
+  get records(): readonly T[] {
+    return this.#all;
+  }
+
   firstOf(stream: string): T | undefined {
     return this.#byStream.get(stream)?.[0];
   }

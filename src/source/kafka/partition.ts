@@ -1,13 +1,13 @@
 import { IS_CONTROL, IS_TRANSACTIONAL, type RecordsBatch } from "@platformatic/kafka";
 import { mergeRank } from "../../decode/merge-rank.js";
-import type { Message } from "../../model/message.js";
+import type { Schemas } from "./avro/schemas.js";
 import { nameOf, type PartitionRef } from "./cluster.js";
 import type { AbortedTransaction, Fetched } from "./fetch.js";
 import { Lookahead, type Merge, type Ranked } from "./merge.js";
-import { firstBatchBytes, toMessage, unpackBatch } from "./records.js";
+import { type Reading, readRecord, schemaIdsOf } from "./message.js";
+import { firstBatchBytes, type KafkaRecord, unpackBatch } from "./records.js";
 
-export interface Pending extends Ranked {
-  readonly message: Message;
+export interface Pending extends Ranked, Reading {
   readonly offset: number;
   readonly bytes: number;
 }
@@ -16,7 +16,7 @@ const LOOKAHEAD_RECORDS = 500;
 const LOG_APPEND_TIME = 1 << 3;
 const ABORT_MARKER = 0;
 
-/** One partition's unread records: first as the broker sent them, then unpacked a batch at a time. */
+/** One partition's unread records: first as the broker sent them, then unpacked a batch at a time, then as messages. */
 export class Partition {
   ref: PartitionRef;
   readonly ahead: Lookahead<Pending> = new Lookahead();
@@ -24,17 +24,22 @@ export class Partition {
   end = 0;
   /** The end at the survey before. Whatever reached any partition ahead of a record below it is below an `end`. */
   settledEnd = 0;
-  /** The first offset that has not been unpacked. */
+  /** The first offset that has not been made a message. */
   unpackedTo: number;
   readonly #merge: Merge<Pending, Partition>;
+  readonly #schemas: Schemas | undefined;
+  /** The batch that is being read, and the index of its next record. As JSON, a batch of Avro can be vast. */
+  #batch: RecordsBatch | undefined;
+  #next = 0;
   #aheadBytes = 0;
   #stableEnd = 0;
   #packed: Buffer = Buffer.alloc(0);
   #aborted: AbortedTransaction[] = [];
   readonly #aborting = new Set<bigint>();
 
-  constructor(ref: PartitionRef, offset: number, merge: Merge<Pending, Partition>) {
+  constructor(ref: PartitionRef, offset: number, merge: Merge<Pending, Partition>, schemas: Schemas | undefined) {
     this.ref = ref;
+    this.#schemas = schemas;
     this.#merge = merge;
     this.unpackedTo = offset;
   }
@@ -45,7 +50,13 @@ export class Partition {
   }
 
   get canFetch(): boolean {
-    return this.unpackedTo < this.end && firstBatchBytes(this.#packed) === 0;
+    return this.unpackedTo < this.end && this.#batch === undefined && firstBatchBytes(this.#packed) === 0;
+  }
+
+  /** The schemas of the record at which `lookAhead` has stopped. None if it has stopped for a fetch. */
+  get neededSchemas(): number[] {
+    const record = this.#batch?.records[this.#next];
+    return record === undefined ? [] : schemaIdsOf(record);
   }
 
   /** Whether the last fetch found an open transaction at `unpackedTo`. */
@@ -61,13 +72,17 @@ export class Partition {
     this.#aborting.clear();
   }
 
-  /** Unpacks until the lookahead is full or reaches `end`. False if that takes a fetch. */
+  /** Reads until the lookahead is full or reaches `end`. False if that takes a fetch, or a schema. */
   lookAhead(maxBytes: number): boolean {
     while (this.unpackedTo < this.end && this.ahead.length < LOOKAHEAD_RECORDS && this.#aheadBytes < maxBytes) {
-      const bytes = firstBatchBytes(this.#packed);
-      if (bytes === 0) return false;
-      this.#add(unpackBatch(this.#packed.subarray(0, bytes), nameOf(this.ref)));
-      this.#packed = this.#packed.subarray(bytes);
+      const batch = this.#batch ?? this.#unpack();
+      if (batch === undefined) return false;
+      const record = batch.records[this.#next];
+      if (record !== undefined && !this.#add(batch, record)) return false;
+      if (++this.#next < batch.records.length) continue;
+      // Compaction keeps a batch's last offset even when it removes that record.
+      this.unpackedTo = Math.max(this.unpackedTo, Number(batch.firstOffset) + batch.lastOffsetDelta + 1);
+      this.#batch = undefined;
     }
     return true;
   }
@@ -76,22 +91,31 @@ export class Partition {
     this.#aheadBytes -= this.#merge.take(this)?.bytes ?? 0;
   }
 
-  #add(batch: RecordsBatch): void {
-    const { topic, index: partition } = this.ref;
-    const firstOffset = Number(batch.firstOffset);
-    for (const record of this.#holdsEvents(batch) ? batch.records : []) {
-      const offset = firstOffset + record.offsetDelta;
-      // A batch comes whole, even when the fetch began inside it.
-      if (offset < this.unpackedTo) continue;
-      const message = toMessage(record, { topic, partition, offset });
-      const position = mergeRank(message);
-      const sentAt =
-        batch.attributes & LOG_APPEND_TIME ? batch.maxTimestamp : batch.firstTimestamp + record.timestampDelta;
-      this.#merge.add(this, { message, offset, bytes: record.length, position, sentAt: Number(sentAt) });
-      this.#aheadBytes += record.length;
-    }
-    // Compaction keeps a batch's last offset even when it removes that record.
-    this.unpackedTo = Math.max(this.unpackedTo, firstOffset + batch.lastOffsetDelta + 1);
+  #unpack(): RecordsBatch | undefined {
+    const bytes = firstBatchBytes(this.#packed);
+    if (bytes === 0) return undefined;
+    const batch = unpackBatch(this.#packed.subarray(0, bytes), nameOf(this.ref));
+    this.#packed = this.#packed.subarray(bytes);
+    this.#batch = batch;
+    this.#next = this.#holdsEvents(batch) ? 0 : batch.records.length;
+    return batch;
+  }
+
+  /** False if the record needs a schema that is not loaded. */
+  #add(batch: RecordsBatch, record: KafkaRecord): boolean {
+    const offset = Number(batch.firstOffset) + record.offsetDelta;
+    // A batch comes whole, even when the fetch began inside it.
+    if (offset < this.unpackedTo) return true;
+    const reading = readRecord(record, { topic: this.ref.topic, partition: this.ref.index, offset }, this.#schemas);
+    if (reading === undefined) return false;
+    const { message, avro } = reading;
+    const bytes = Math.max(record.length, (message.outline ?? message.body).length + (message.key?.length ?? 0));
+    const sentAt =
+      batch.attributes & LOG_APPEND_TIME ? batch.maxTimestamp : batch.firstTimestamp + record.timestampDelta;
+    this.#merge.add(this, { message, avro, offset, bytes, position: mergeRank(message), sentAt: Number(sentAt) });
+    this.#aheadBytes += bytes;
+    this.unpackedTo = offset + 1;
+    return true;
   }
 
   /** The broker sends aborted batches too, with the offset at which each aborted transaction began. */

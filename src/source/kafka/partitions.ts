@@ -1,3 +1,4 @@
+import type { Schemas } from "./avro/schemas.js";
 import { type Cluster, idOf, nameOf, type Read } from "./cluster.js";
 import { advance, type Cursor } from "./cursor.js";
 import { Merge } from "./merge.js";
@@ -12,13 +13,15 @@ const MAX_SHARE_BYTES = 1024 * 1024;
 export class Partitions {
   readonly all: Partition[];
   readonly merge: Merge<Pending, Partition> = new Merge();
+  readonly schemas: Schemas | undefined;
   readonly #cluster: Cluster;
   readonly #resumedFrom: Cursor;
 
-  constructor(cluster: Cluster, reads: readonly Read[], cursor: Cursor) {
+  constructor(cluster: Cluster, reads: readonly Read[], cursor: Cursor, schemas: Schemas | undefined) {
+    this.schemas = schemas;
     this.#cluster = cluster;
     this.#resumedFrom = cursor;
-    this.all = reads.map(({ ref, offset }) => new Partition(ref, offset, this.merge));
+    this.all = reads.map(({ ref, offset }) => new Partition(ref, offset, this.merge, schemas));
   }
 
   /** What one partition may hold as fetched, and again as unpacked. */
@@ -73,6 +76,6 @@ export class Partitions {
       refs.delete(nameOf(ref));
     }
     // These were made since the source opened, so all their records are wanted.
-    for (const ref of refs.values()) this.all.push(new Partition(ref, 0, this.merge));
+    for (const ref of refs.values()) this.all.push(new Partition(ref, 0, this.merge, this.schemas));
   }
 }

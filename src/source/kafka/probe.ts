@@ -1,5 +1,6 @@
 import { FatalError, messageOf } from "../../base/errors.js";
 import type { KafkaSourceConfig } from "../../config/kafka-source.js";
+import { probeAvro } from "./avro/probe.js";
 import { Cluster } from "./cluster.js";
 import { patiently } from "./resume.js";
 
@@ -21,7 +22,8 @@ async function probe(cluster: Cluster, config: KafkaSourceConfig): Promise<strin
     1,
   );
   const waiting = absent.length > 0 ? `; not there yet: ${absent.join(", ")}` : "";
-  return `can read ${refs.length} partition(s) of ${topics.size} topic(s)${waiting}`;
+  const avro = await probeAvro(cluster, config, refs, endOf);
+  return `can read ${refs.length} partition(s) of ${topics.size} topic(s)${waiting}${avro ? `; ${avro}` : ""}`;
 }
 
 /** Says what the source can read, and changes nothing. Throws a `FatalError` that says what to mend. */

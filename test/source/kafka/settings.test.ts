@@ -4,6 +4,7 @@ import { kafkaSource } from "../../../src/config/kafka-source.js";
 import { advance, formatCursor, parseCursor } from "../../../src/source/kafka/cursor.js";
 
 const base = { type: "kafka", brokers: ["kafka-1:9092"], topics: ["kds.public.orders"] };
+const oauth = { mechanism: "OAUTHBEARER", token_url: "https://login.example.com", client_id: "i", client_secret: "s" };
 
 describe("a Kafka source's settings", () => {
   it("takes brokers as one text, as an environment variable holds them", () => {
@@ -24,6 +25,14 @@ describe("a Kafka source's settings", () => {
     [{ tls: { ca: "./ca.pem" } }, "not a path"],
     [{ tls: { cert: "-----BEGIN CERTIFICATE-----" } }, "both cert and key"],
     [{ sasl: { mechanism: "GSSAPI", username: "u", password: "p" } }, "SCRAM-SHA-512"],
+    [{ sasl: { mechanism: "aws_msk_iam", region: "us-east-1" } }, "tls: true"],
+    [{ sasl: { ...oauth, token_url: "https://id:secret@login.example.com" } }, "client_id and client_secret"],
+    [{ sasl: { ...oauth, extensions: { pool: "a\u0001b" } } }, "printable"],
+    [{ schema_registry: { url: "registry:8081" } }, "http://"],
+    [{ schema_registry: { url: "https://u:p@registry" } }, "username and password"],
+    [{ schema_registry: { url: "http://a,http://b" } }, "URL"],
+    [{ schema_registry: { url: "https://registry", username: "u" } }, "or neither"],
+    [{ schema_registry: { url: "http://registry", tls: {} } }, "https://"],
   ])("refuses %j", (change, advice) => {
     expect(kafkaSource.safeParse({ ...base, ...change }).error?.issues[0].message).toContain(advice);
   });
