@@ -1,11 +1,12 @@
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { installAvroConverters } from "./avro-converters.js";
 import { startJava, writeProperties } from "./java.js";
 import { freePort, until } from "./process.js";
 
-/** A throwaway Kafka Connect worker on loopback, with Debezium's PostgreSQL and MariaDB connectors. */
-export async function startConnect(broker: string) {
+/** A throwaway Kafka Connect worker on loopback, with Debezium's PostgreSQL and MariaDB connectors, and Avro if asked. */
+export async function startConnect(broker: string, { avro = false } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "tenant-cdc-connect-"));
   const url = `http://127.0.0.1:${await freePort()}`;
   writeProperties(join(folder, "worker.properties"), {
@@ -16,6 +17,7 @@ export async function startConnect(broker: string) {
     "offset.storage.file.filename": join(folder, "offsets"),
     "offset.flush.interval.ms": 300,
     "plugin.discovery": "service_load",
+    ...(avro && { "plugin.path": await installAvroConverters(folder) }),
   });
   const call = async (method: string, path: string, body?: object) => {
     const headers = { "content-type": "application/json" };

@@ -12,15 +12,20 @@ import { until } from "./process.js";
 
 const VERSION = "3.6.1.Final";
 
-/** Debezium Server as it is when freshly unpacked, sending to a loopback queue. It goes when the running test ends. */
-export async function unpackDebeziumServer(queue: { queue_url: string; region: string; endpoint: string }) {
-  const folder = scratchFolder();
+/** The folder of the unpacked archive, which is not to be changed. */
+export async function debeziumServerFiles() {
   const cached = await fromMaven(
     `debezium-server-${VERSION}`,
     "unpack",
     `-Dartifact=io.debezium:debezium-server-dist:${VERSION}:tar.gz`,
   );
-  const unpacked = join(cached, "debezium-server");
+  return join(cached, "debezium-server");
+}
+
+/** Debezium Server as it is when freshly unpacked, sending to a loopback queue. It goes when the running test ends. */
+export async function unpackDebeziumServer(queue: { queue_url: string; region: string; endpoint: string }) {
+  const folder = scratchFolder();
+  const unpacked = await debeziumServerFiles();
   for (const name of readdirSync(unpacked).filter((name) => name !== "config")) {
     symlinkSync(join(unpacked, name), join(folder, name));
   }

@@ -28,8 +28,11 @@ function asText(expression: string, kind: Kind, engine: Engine) {
   return `cast(${expression} as ${engine === "mariadb" ? "char" : "text"})`;
 }
 
-/** Checks that each tenant's tables equal the join at the source, and that no message is held or uncounted. */
-export async function expectConverged(kitchen: Kitchen, service: Service) {
+/**
+ * Checks that each tenant's tables equal the join at the source, and that no message is held or uncounted.
+ * `altered` has the SQL for each column that this route does not send as it is.
+ */
+export async function expectConverged(kitchen: Kitchen, service: Service, altered: Record<string, string> = {}) {
   const { events, tenants } = await service.json("status");
   const { received, ...outcomes } = events;
   const held = [...(await service.json("quarantine", "list")), ...(await service.json("parked", "list"))];
@@ -57,7 +60,7 @@ export async function expectConverged(kitchen: Kitchen, service: Service) {
         await kitchen.rowsOf(
           tenant,
           table,
-          columns.map(({ name, kind, read }) => asText(read ?? name, kind, from)),
+          columns.map(({ name, kind, read }) => asText(altered[name] ?? read ?? name, kind, from)),
         ),
       );
       const actual = toRecords(

@@ -3,6 +3,7 @@ import { expect } from "vitest";
 import { kafkaSource } from "../../../src/config/kafka-source.js";
 import type { Message } from "../../../src/model/message.js";
 import { openKafkaSource } from "../../../src/source/kafka/kafka.js";
+import { APICURIO, CONFLUENT } from "../../servers/avro-converters.js";
 import { startConnect } from "../../servers/connect.js";
 import { startKafka } from "../../servers/kafka.js";
 import { until } from "../../servers/process.js";
@@ -77,10 +78,27 @@ export function flattened(positionFields: string) {
   };
 }
 
+function converters(name: string, settings: Record<string, string | boolean>) {
+  const all = Object.entries({ "": name, ...settings }).map(([key, value]) => [`converter${key && "."}${key}`, value]);
+  return Object.fromEntries(["key", "value"].flatMap((part) => all.map(([key, value]) => [`${part}.${key}`, value])));
+}
+
+export function confluentAvro(registry: string) {
+  return converters(CONFLUENT, { "schema.registry.url": registry });
+}
+
+export function apicurioAvro(registry: string) {
+  return converters(APICURIO, {
+    "apicurio.registry.url": `${registry}/apis/registry/v3`,
+    "apicurio.registry.auto-register": true,
+    "apicurio.registry.headers.enabled": false,
+  });
+}
+
 /** Kafka, and Kafka Connect with Debezium. */
-export async function startDebezium() {
+export async function startDebezium({ avro = false } = {}) {
   const kafka = await startKafka();
-  const connect = await startConnect(kafka.broker).catch(async (error) => {
+  const connect = await startConnect(kafka.broker, { avro }).catch(async (error) => {
     await kafka.stop();
     throw error;
   });
@@ -108,8 +126,8 @@ export async function startDebezium() {
       for (const name of names) await reach(name, (offset) => (offset.lsn ?? offset.pos) >= position);
     },
     /** All that is in the topics that match a pattern. */
-    async read(pattern: string) {
-      const config = kafkaSource.parse({ type: "kafka", brokers: [kafka.broker], topic_pattern: pattern });
+    async read(pattern: string, settings = {}) {
+      const config = kafkaSource.parse({ type: "kafka", brokers: [kafka.broker], topic_pattern: pattern, ...settings });
       const source = await openKafkaSource(config, { name: "test", cursor: null, inbox: undefined, log: console });
       const messages: Message[] = [];
       for (let drained = false; !drained; ) {

@@ -1,23 +1,38 @@
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { startPostgres } from "../../servers/postgres.js";
 import { until } from "../../servers/process.js";
+import { startSchemaRegistry } from "../../servers/schema-registry.js";
+import { expectSameAsJson, ODD_ROWS, ODD_TABLE } from "./avro.js";
 import { DISCOUNT } from "./columns.js";
-import { expectConverged } from "./compare.js";
-import { asOneQueue, changesOf, expectSameOrder, flattened, postgresConnector, startDebezium } from "./debezium.js";
+import { expectConverged, expectIsolated } from "./compare.js";
+import {
+  apicurioAvro,
+  asOneQueue,
+  changesOf,
+  confluentAvro,
+  expectSameOrder,
+  flattened,
+  postgresConnector,
+  startDebezium,
+} from "./debezium.js";
 import { Kitchen, TENANTS } from "./kitchen.js";
 import { expectDelivered, expectDeliveredAfterRepair, expectDeliveredBySqs } from "./routes.js";
 import { Service } from "./service.js";
 
-const CONNECTORS = ["kds", "queue", "flat", "bare"];
+const CONNECTORS = ["kds", "queue", "flat", "bare", "confluent", "apicurio"];
+const ESCAPED_NAMES = { "field.name.adjustment.mode": "avro_unicode" };
 
 let postgres: Awaited<ReturnType<typeof startPostgres>>;
 let debezium: Awaited<ReturnType<typeof startDebezium>>;
+let registry: Awaited<ReturnType<typeof startSchemaRegistry>>;
 let kitchen: Kitchen;
 let embedded: Service;
 const services: Service[] = [];
 
-function fromKafka(prefix: string, settings = {}) {
-  const source = { type: "kafka", brokers: [debezium.kafka.broker], topic_pattern: `${prefix}\\..*` };
+const withRegistry = () => ({ schema_registry: { url: registry.url } });
+
+function fromKafka(prefix: string, settings = {}, more = {}) {
+  const source = { type: "kafka", brokers: [debezium.kafka.broker], topic_pattern: `${prefix}\\..*`, ...more };
   return newService(source, settings);
 }
 
@@ -67,7 +82,8 @@ async function workWithWitnesses(transactions: number, numbers: number[]) {
 
 beforeAll(async () => {
   postgres = await startPostgres({ fsync: "off" });
-  debezium = await startDebezium();
+  registry = await startSchemaRegistry();
+  debezium = await startDebezium({ avro: true });
   kitchen = new Kitchen(await postgres.createDatabase("kds"));
   await kitchen.create();
   await kitchen.work(40);
@@ -79,6 +95,8 @@ beforeAll(async () => {
     queue: asOneQueue("queue"),
     flat: flattened("schema,lsn,sequence"),
     bare: { "value.converter.schemas.enable": false, "decimal.handling.mode": "string" },
+    confluent: { ...confluentAvro(registry.url), ...ESCAPED_NAMES },
+    apicurio: apicurioAvro(registry.url),
   };
   for (const [name, form] of Object.entries(forms)) {
     await debezium.connect.add(name, { ...postgresConnector(kitchen.url, name), ...form });
@@ -91,6 +109,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   await debezium?.stop();
+  await registry?.stop();
   await postgres?.stop();
   for (const service of services) await service.remove();
 });
@@ -151,6 +170,40 @@ describe("PostgreSQL, through Debezium", () => {
     });
     const service = await fromKafka("bare", { tables: Object.fromEntries(tables) }).map(TENANTS, { account: "bare" });
     await expectDelivered(kitchen, service);
+  });
+
+  it.each(["confluent", "apicurio"])("is read from %s's Avro as it is from JSON", async (name) => {
+    const [avro, json] = [await debezium.read(`${name}\\..*`, withRegistry()), await debezium.read("queue")];
+    expect(avro.some(({ body, key }) => body === "" && key !== undefined)).toBe(true);
+    expectSameAsJson(avro, json, 1000);
+  });
+
+  it("reaches each tenant through Avro", async () => {
+    const service = await fromKafka("confluent", {}, withRegistry()).map(TENANTS, { account: "confluent" });
+    expect(await service.ok("check")).toContain("the schema registry reads the newest Avro of");
+    await service.ok("run", "--once");
+    // This release of the converter cannot be told to keep a null in a column that has a default.
+    await expectConverged(kitchen, service, { channel: "coalesce(channel, 'counter')" });
+    expectIsolated(service);
+  });
+
+  it("has the same odd names, types and defaults in Avro as in JSON", async () => {
+    const database = new Kitchen(await postgres.createDatabase("odd"));
+    await database.execute(...ODD_TABLE, "insert into odd default values");
+    const forms = { oddjson: {}, oddavro: { ...confluentAvro(registry.url), ...ESCAPED_NAMES } };
+    for (const [name, form] of Object.entries(forms)) {
+      await debezium.connect.add(name, {
+        ...postgresConnector(database.url, name),
+        "hstore.handling.mode": "map",
+        ...form,
+      });
+      await debezium.started(name);
+    }
+    await database.execute(ODD_ROWS, "delete from odd where id = 1");
+    await debezium.caughtUp(database, ...Object.keys(forms));
+    const read = (name) => debezium.read(`${name}\\..*`, withRegistry());
+    expectSameAsJson(await read("oddavro"), await read("oddjson"), 3);
+    for (const name of Object.keys(forms)) await debezium.connect.remove(name);
   });
 
   it("follows a truncate and an incremental snapshot", async () => {
