@@ -1,5 +1,6 @@
 import { s3, sqs } from "./aws.js";
 import type { Context, Sample } from "./context.js";
+import { fromDatabase } from "./direct.js";
 import { flink } from "./flink.js";
 import { COMMANDS, FEW_HELD, held } from "./held.js";
 import { latency } from "./latency.js";
@@ -27,6 +28,8 @@ export const TRIALS = {
   "many tenants": (c) => embedded(c, shape(c, { tenants: 1000 })),
   "children first": (c) => embedded(c, shape(c, { childrenFirst: true })),
   postgres: (c) => postgres(c, shape(c)),
+  snapshot: (c) => fromDatabase(c, shape(c), "snapshot"),
+  backlog: (c) => fromDatabase(c, shape(c), "backlog"),
   sqs: (c) => sqs(c, shape(c, { events: Math.min(c.events, SQS_EVENTS) })),
   latency: (c) => latency(c, shape(c, { events: Math.min(c.events, PACED_EVENTS) })),
   s3: (c) => s3(c, shape(c)),
@@ -71,6 +74,18 @@ function rates(
   };
 }
 
+function besideDebezium(measure: string, trial: Trial): Case {
+  return {
+    trials: [trial],
+    rows: (figure) => [
+      {
+        ...rateRow(measure, figure(trial, "rate"), "through Debezium and Kafka", figure(trial, "debeziumRate"), 2),
+        peakBytes: figure(trial, "peakBytes"),
+      },
+    ],
+  };
+}
+
 const seconds = (value: number): string => `${value.toFixed(2)} s`;
 
 export const CASES: Readonly<Record<string, Case>> = {
@@ -82,6 +97,8 @@ export const CASES: Readonly<Record<string, Case>> = {
   tenants: rates(() => "1,000 tenants", "many tenants", "50 tenants", "embedded", 0.35),
   "children-first": rates(() => "Every child before every parent", "children first", "in order", "embedded", 0.4),
   postgres: rates(() => "PostgreSQL state and warehouses", "postgres", "embedded", "embedded", 0.4),
+  snapshot: besideDebezium("A snapshot of PostgreSQL, read directly", "snapshot"),
+  backlog: besideDebezium("A backlog in PostgreSQL's log, read directly", "backlog"),
   sqs: {
     trials: ["sqs"],
     rows: (figure) => [

@@ -137,6 +137,11 @@ export function workload(shape: Shape): Workload {
   return { ...shape, folder: join(home, "events"), ...JSON.parse(readFileSync(join(home, "facts.json"), "utf8")) };
 }
 
+export function addToTotals(totals: Totals, tenant: string, { table, values }: Change): void {
+  const [rows, checksum] = totals[`${tenant} ${table}`] ?? [0, 0];
+  totals[`${tenant} ${table}`] = [rows + 1, checksum + Number.parseInt(hash("md5", values.join("|")).slice(0, 8), 16)];
+}
+
 function write(shape: Shape, folder: string): Pick<Workload, "bytes" | "expected"> {
   const expected: Totals = {};
   const buffer = Buffer.alloc(FILE_EVENTS * (shape.wrapped ? 4000 : 700));
@@ -145,11 +150,7 @@ function write(shape: Shape, folder: string): Pick<Workload, "bytes" | "expected
     for (const { tenant, changes } of groupsOf(shape)) {
       for (const change of changes) {
         if (only !== undefined && change.table !== only) continue;
-        if (change.final) {
-          const [rows, checksum] = expected[`${tenant} ${change.table}`] ?? [0, 0];
-          const digest = Number.parseInt(hash("md5", change.values.join("|")).slice(0, 8), 16);
-          expected[`${tenant} ${change.table}`] = [rows + 1, checksum + digest];
-        }
+        if (change.final) addToTotals(expected, tenant, change);
         used += buffer.write(`${lineOf(change, shape.wrapped)}\n`, used, "latin1");
         if (++events % FILE_EVENTS !== 0 && events < shape.events) continue;
         // Flushed now, so that a timed run does not pay for it.

@@ -242,3 +242,17 @@ tests:
         eval_time: 30m
         exp_samples:
           - { labels: '{alertname="TenantCdcRegistryRefused"}', value: 1 }
+
+  - name: A replication slot holds more and more log
+    interval: 1m
+    input_series:
+      - { series: 'tenant_cdc_healthy{instance="a"}', values: 1x90 }
+      - { series: 'tenant_cdc_source_held_log_bytes{instance="a",source="app"}', values: 0+200000000x60 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 25m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 35m
+        exp_samples:
+          - { labels: '{alertname="TenantCdcSourceHoldsLog",source="app"}', value: 1 }

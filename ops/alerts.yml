@@ -53,6 +53,14 @@ groups:
           summary: "Routing of source {{ $labels.source }} keeps failing."
           runbook: docs/runbook.md#tenantcdcsourcefailing
 
+      - alert: TenantCdcSourceHoldsLog
+        expr: max by (job, source) (tenant_cdc_source_held_log_bytes) > 5e9
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The database of source {{ $labels.source }} keeps more than 5 GB of log for it."
+          runbook: docs/runbook.md#tenantcdcsourceholdslog
+
       - alert: TenantCdcSourceSilent
         expr: max by (job, source) (rate(tenant_cdc_events_received_total[10m])) == 0
         for: 50m

@@ -27,7 +27,7 @@ const { version }: { version: string } = JSON.parse(
 );
 
 const program = new Command("tenant-cdc")
-  .description("Splits one shared database's Debezium stream into one warehouse per customer.")
+  .description("Splits one shared database's change stream into one warehouse per customer.")
   .version(version)
   .option("-c, --config <file>", "the configuration", "tenant-cdc.yaml")
   .configureHelp({ showGlobalOptions: true })

@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import type { Config } from "../config/config.js";
 import type { Status } from "../operations/status.js";
 import type { Pulse } from "../run/supervisor.js";
+import type { TableProgress } from "../source/upstream.js";
 import type { State } from "../state/sql.js";
 import { LOOPBACK, portNumber } from "./console.js";
 import { configOf, stopSignal, withExamples, withState } from "./context.js";
@@ -32,14 +33,15 @@ async function run(flags: RunFlags, command: Command): Promise<void> {
   const { once, role, logLevel } = flags;
   const signal = stopSignal();
   const config = await configOf(command);
-  const [{ runPipeline }, { readStatus }, { readPartialErasures }] = await Promise.all([
+  const [{ runPipeline }, { readStatus }, { readPartialErasures }, { readTableProgress }] = await Promise.all([
     import("../run/supervisor.js"),
     import("../operations/status.js"),
     import("../operations/unfinished.js"),
+    import("../operations/upstreams.js"),
   ]);
   const alongside = async (state: State, pulse: Pulse): Promise<() => Promise<void>> => {
     const stopServing = await serve(config, state, pulse, flags);
-    const stopProgress = showProgress(() => readStatus({ state }));
+    const stopProgress = showProgress(() => Promise.all([readStatus({ state }), readTableProgress({ config, state })]));
     return async (): Promise<void> => {
       stopProgress();
       await stopServing();
@@ -105,19 +107,28 @@ function summaryOf({ events, tenants }: Status): string {
   return `${plural(received, "event")} received in all${counts.length > 0 ? `: ${counts.join(", ")}` : ""}.${failed > 0 ? ` ${plural(failed, "row")} failed.` : ""}`;
 }
 
+function snapshotNote(tables: readonly TableProgress[]): string {
+  const inHand = tables.find(({ state }) => state === "reading");
+  if (inHand === undefined) return "";
+  const [rows, estimate] = [inHand.rows ?? 0, inHand.estimated_rows ?? 0];
+  const done = rows < estimate ? `${Math.floor((100 * rows) / estimate)}%` : plural(rows, "row");
+  const number = tables.filter(({ state }) => state === "streaming").length + 1;
+  return printable(`Table ${number} of ${tables.length}, ${inHand.table}: ${done}. `);
+}
+
 /** On a terminal, keeps one line up to date. */
-function showProgress(read: () => Promise<Status>): () => void {
+function showProgress(read: () => Promise<[Status, TableProgress[]]>): () => void {
   if (!process.stderr.isTTY) return (): void => {};
   const CLEAR = "\r\x1b[K";
   let last: { readonly received: number; readonly at: number } | undefined;
   let stopped = false;
   const timer = setInterval(async () => {
-    const status = await read().catch(() => undefined);
+    const [status, tables = []] = await read().catch(() => []);
     if (status === undefined || stopped) return;
     const now = { received: status.events.received, at: Date.now() };
     const rate = last ? Math.round(((now.received - last.received) * 1000) / (now.at - last.at)) : 0;
     const pending = status.tenants.reduce((sum, { pending_batches }) => sum + pending_batches, 0);
-    const line = `${rate.toLocaleString("en-US")}/s, ${plural(pending, "batch", "batches")} to load. ${summaryOf(status)}`;
+    const line = `${snapshotNote(tables)}${rate.toLocaleString("en-US")}/s, ${plural(pending, "batch", "batches")} to load. ${summaryOf(status)}`;
     process.stderr.write(`${CLEAR}${line.slice(0, (process.stderr.columns || 80) - 1)}\r`);
     last = now;
   }, 1000);

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { HeldGroup, SourceStatus, Status } from "../operations/status.js";
+import type { UpstreamStatus } from "../operations/upstreams.js";
 import type { RegistryReport } from "../state/registry-report.js";
 import { reporting, withControl } from "./context.js";
 import { age, type Flags, plural, print, printable, printTable, toJson } from "./output.js";
@@ -14,12 +15,18 @@ export function addStatusCommand(program: Command): void {
     "status",
     "status --json",
   ).action(async (flags: Flags, command: Command) => {
-    const status = await withControl(command, (await import("../operations/status.js")).readStatus);
-    await (flags.json ? print(toJson(status)) : printStatus(status));
+    const [{ readStatus }, { readUpstreams }] = await Promise.all([
+      import("../operations/status.js"),
+      import("../operations/upstreams.js"),
+    ]);
+    const [status, upstreams] = await withControl(command, (control) =>
+      Promise.all([readStatus(control), readUpstreams(control)]),
+    );
+    await (flags.json ? print(toJson({ ...status, upstreams })) : printStatus(status, upstreams));
   });
 }
 
-async function printStatus(status: Status): Promise<void> {
+async function printStatus(status: Status, upstreams: readonly UpstreamStatus[]): Promise<void> {
   const { events, sources, tenants, unfinished, held } = status;
   await printTable(
     [events],
@@ -42,6 +49,7 @@ async function printStatus(status: Status): Promise<void> {
     ["NOTE", noteOn],
   ]);
   await print(shown > 0 ? "" : 'Nothing has run yet. Start with "tenant-cdc run".\n');
+  for (const upstream of upstreams) await printUpstream(upstream);
   await printTable(tenants, [
     ["TENANT", (one) => one.tenant_id],
     ["COMPANY", (one) => one.company_id],
@@ -75,6 +83,24 @@ function noteOn({ error, changing_rules, has_tasks }: SourceStatus): string {
   if (error !== null) return error;
   if (changing_rules) return "has a change of rules to carry out";
   return has_tasks ? "has changes to carry out" : "";
+}
+
+async function printUpstream({ source, held_log_bytes, error, tables }: UpstreamStatus): Promise<void> {
+  if (error !== null) await print(printable(`The database of ${source} does not say how much log it keeps. ${error}`));
+  else if (held_log_bytes === null) await print(`The database of ${source} keeps no log for it.`);
+  else
+    await print(
+      `The database of ${source} keeps ${Math.ceil(held_log_bytes / 1e6).toLocaleString("en-US")} MB of log for it.`,
+    );
+  const unread = tables.filter(({ state }) => state !== "streaming");
+  if (tables.length > 0) await print(`${tables.length - unread.length} of its ${plural(tables.length, "table")} read.`);
+  await printTable(unread, [
+    ["TABLE", (one) => one.table],
+    ["SNAPSHOT", (one) => one.state],
+    ["ROWS READ", (one) => one.rows],
+    ["OF ABOUT", (one) => one.estimated_rows || null],
+  ]);
+  await print("");
 }
 
 async function printRegistry(report: RegistryReport): Promise<void> {

@@ -5,6 +5,7 @@ import { QUARANTINE_REASONS } from "../model/problem.js";
 import type { Control } from "../operations/control.js";
 import { type HeldTotal, readHeldTotals } from "../operations/held-totals.js";
 import { readStatus, type SourceStatus, type Status, type TenantStatus } from "../operations/status.js";
+import type { UpstreamStatus } from "../operations/upstreams.js";
 import { DRIFT_KINDS } from "../rows/table-facts.js";
 import type { Health } from "./health.js";
 import type { Reading } from "./reading.js";
@@ -30,7 +31,12 @@ export async function readTotals(control: Pick<Control, "state">): Promise<Total
 let nodeMetrics: Registry | undefined;
 
 /** One scrape. It has a registry of its own, so a figure that cannot be read is absent and not stale. */
-export async function renderMetrics(health: Health, totals: Reading<Totals>, config: Config): Promise<string> {
+export async function renderMetrics(
+  health: Health,
+  totals: Reading<Totals>,
+  upstreams: Reading<UpstreamStatus[]>,
+  config: Config,
+): Promise<string> {
   if (nodeMetrics === undefined) {
     nodeMetrics = new Registry();
     collectDefaultMetrics({ register: nodeMetrics });
@@ -39,7 +45,7 @@ export async function renderMetrics(health: Health, totals: Reading<Totals>, con
       nodeMetrics.removeSingleMetric(`nodejs_active_${name}_total`);
   }
   const scrape = new Scrape();
-  const read = await totals.read().catch(() => undefined);
+  const [read, databases] = await Promise.all([totals.read().catch(() => undefined), upstreams.read().catch(() => [])]);
   scrape.gauge("healthy", "1 if this process passes /healthz.", Number(health.healthy));
   scrape.gauge("state_up", "1 if this process can read the state.", Number(read !== undefined));
   const disk = await statfs(config.data_dir).catch(() => undefined);
@@ -57,6 +63,7 @@ export async function renderMetrics(health: Health, totals: Reading<Totals>, con
     addDrift(scrape, read.status);
     addRegistry(scrape, read.status);
   }
+  addUpstreams(scrape, databases);
   return Registry.merge([scrape.registry, nodeMetrics]).metrics();
 }
 
@@ -125,6 +132,21 @@ function addSources(scrape: Scrape, sources: readonly SourceStatus[]): void {
   gauge("lag_seconds", "How long after its commit the last event was routed.", (one) => one.lag_seconds);
   gauge("last_poll_timestamp_seconds", "When the source last answered, or a task made progress.", ({ polled_at }) =>
     polled_at === null ? null : Date.parse(polled_at) / 1000,
+  );
+}
+
+function addUpstreams(scrape: Scrape, upstreams: readonly UpstreamStatus[]): void {
+  scrape.gauge(
+    "source_held_log_bytes",
+    "The log that the source's database keeps for its replication slot.",
+    upstreams.flatMap(({ source, held_log_bytes }): Sample[] =>
+      held_log_bytes === null ? [] : [[{ source }, held_log_bytes]],
+    ),
+  );
+  scrape.gauge(
+    "source_unread_tables",
+    "Tables whose snapshot is under way or waits.",
+    upstreams.map(({ source, tables }) => [{ source }, tables.filter(({ state }) => state !== "streaming").length]),
   );
 }
 

@@ -6,7 +6,10 @@ export class Reading<T> {
   #last: Promise<T> | undefined;
   #staleAt = 0;
 
-  constructor(private readonly load: () => Promise<T>) {}
+  constructor(
+    private readonly load: () => Promise<T>,
+    private readonly freshMs: number = FRESH_MS,
+  ) {}
 
   read(): Promise<T> {
     if (this.#last === undefined || performance.now() > this.#staleAt) {
@@ -17,7 +20,7 @@ export class Reading<T> {
           .then(resolve, reject)
           .finally(() => {
             clearTimeout(timer);
-            this.#staleAt = performance.now() + FRESH_MS;
+            this.#staleAt = performance.now() + this.freshMs;
           });
       });
     }

@@ -5,6 +5,7 @@ import { extname } from "node:path";
 import { type FastifyError, type FastifyInstance, fastify } from "fastify";
 import { codeOf, FatalError, messageOf, UsageError } from "../base/errors.js";
 import type { Control } from "../operations/control.js";
+import { readUpstreams } from "../operations/upstreams.js";
 import type { Pulse } from "../run/supervisor.js";
 import { readMeta } from "../state/meta.js";
 import { addApi } from "./api.js";
@@ -94,9 +95,13 @@ export async function startServer(options: ServerOptions): Promise<Server> {
   };
 }
 
+/** Each reading connects to the source databases. */
+const UPSTREAMS_FRESH_MS = 10_000;
+
 function addProbes(app: FastifyInstance, control: Control, watch: HealthWatch): void {
   const meta = new Reading(() => readMeta(control.state));
   const totals = new Reading(() => readTotals(control));
+  const upstreams = new Reading(() => readUpstreams(control), UPSTREAMS_FRESH_MS);
   app.get("/healthz", async (_request, reply) => {
     const { ready, ...health } = watch.read();
     return reply.code(health.healthy ? 200 : 503).send(health);
@@ -108,7 +113,7 @@ function addProbes(app: FastifyInstance, control: Control, watch: HealthWatch): 
     return reply.code(ready ? 200 : 503).send({ ...health, ready, state: answers ? "ok" : "failing" });
   });
   app.get("/metrics", async (_request, reply) =>
-    reply.type(METRICS_TYPE).send(await renderMetrics(watch.read(), totals, control.config)),
+    reply.type(METRICS_TYPE).send(await renderMetrics(watch.read(), totals, upstreams, control.config)),
   );
 }
 

@@ -5,12 +5,13 @@ import type { Released, TableProgress, Upstream } from "../source/upstream.js";
 import { audit } from "../state/audit.js";
 import { interruptRouters } from "../state/meta.js";
 import { addSnapshotRequest } from "../state/snapshot-requests.js";
-import { readSource } from "../state/sources.js";
+import { readSource, readSources } from "../state/sources.js";
 import { type Control, requireSource } from "./control.js";
 
 // What operators ask of a source that reads its database directly.
 
 export interface UpstreamStatus {
+  readonly source: string;
   /** Null if the database keeps none for this source, or could not be asked. */
   readonly held_log_bytes: number | null;
   /** Why it could not be asked. */
@@ -29,14 +30,33 @@ function requireUpstream(config: Config, source: string, otherwise: string): Ups
   return upstream;
 }
 
-/** The database itself is asked, since its log grows most when no run is there to report it. */
-export async function readUpstreamStatus(upstream: Upstream, cursor: string | null): Promise<UpstreamStatus> {
-  const tables = upstream.progress(cursor);
-  try {
-    return { held_log_bytes: await upstream.heldLogBytes(), error: null, tables };
-  } catch (error) {
-    return { held_log_bytes: null, error: messageOf(error), tables };
-  }
+async function upstreamsOf({
+  config,
+  state,
+}: Pick<Control, "config" | "state">): Promise<[string, Upstream, TableProgress[]][]> {
+  const cursors = new Map((await readSources(state)).map(({ name, progress }) => [name, progress.cursor]));
+  return [...config.sources.keys()].flatMap((source) => {
+    const upstream = findUpstream(config, source);
+    return upstream === undefined ? [] : [[source, upstream, upstream.progress(cursors.get(source) ?? null)]];
+  });
+}
+
+/** It reads only the state. */
+export async function readTableProgress(control: Pick<Control, "config" | "state">): Promise<TableProgress[]> {
+  return (await upstreamsOf(control)).flatMap(([, , tables]) => tables);
+}
+
+/** Each database is asked itself, since its log grows most when no run is there to report it. */
+export async function readUpstreams(control: Pick<Control, "config" | "state">): Promise<UpstreamStatus[]> {
+  return Promise.all(
+    (await upstreamsOf(control)).map(async ([source, upstream, tables]) => {
+      try {
+        return { source, held_log_bytes: await upstream.heldLogBytes(), error: null, tables };
+      } catch (error) {
+        return { source, held_log_bytes: null, error: messageOf(error), tables };
+      }
+    }),
+  );
 }
 
 /** Has the tables read again, or all of them. Gives those. */

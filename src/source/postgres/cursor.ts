@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { FatalError } from "../../base/errors.js";
 import type { Position } from "./positions.js";
 
 const big = z.string().regex(/^\d+$/).transform(BigInt);
@@ -46,7 +47,7 @@ const plan = z.object({
 });
 
 const progress = z.object({ after: pageKey.nullable(), rows: z.number() });
-const cursor = z.object({ lsn: big, skip: z.number(), progress: progress.nullable(), plan });
+const cursor = z.object({ postgres: z.literal(1), lsn: big, skip: z.number(), progress: progress.nullable(), plan });
 
 export type Followed = Readonly<z.output<typeof followed>>;
 export type Snapshot = Readonly<z.output<typeof snapshot>>;
@@ -70,10 +71,15 @@ export function writePlan(plan: Plan): string {
 }
 
 export function writeCursor({ lsn, skip, progress, plan }: Cursor): string {
-  return `{"postgres":{"lsn":"${lsn}","skip":${skip},"progress":${JSON.stringify(progress)},"plan":${writePlan(plan)}}}`;
+  return `{"postgres":1,"lsn":"${lsn}","skip":${skip},"progress":${JSON.stringify(progress)},"plan":${writePlan(plan)}}`;
 }
 
 /** Undefined for a new source, and for one that has read Debezium's stream until now. */
 export function readCursor(text: string | null): Cursor | undefined {
-  return text?.startsWith('{"postgres":') ? cursor.parse(JSON.parse(text).postgres) : undefined;
+  if (!text?.startsWith('{"postgres":')) return undefined;
+  const read = cursor.safeParse(JSON.parse(text));
+  if (read.success) return read.data;
+  throw new FatalError(
+    "The source's cursor is of a later release, or is damaged. Upgrade tenant-cdc, or restore the state.",
+  );
 }

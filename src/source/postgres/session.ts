@@ -1,6 +1,7 @@
 import pg from "pg";
 import { to as copyTo } from "pg-copy-streams";
 import { codeOf, messageOf, UsageError } from "../../base/errors.js";
+import { explainRefusedLogin } from "../../base/iam-login.js";
 import { postgresLogin } from "../../base/postgres-login.js";
 
 const CONNECT_TIMEOUT_MS = 10_000;
@@ -68,7 +69,7 @@ export class Session {
       return session;
     } catch (error) {
       await session.close();
-      const message = `Cannot connect to the source database: ${messageOf(error)}. Check the source's url.`;
+      const message = `Cannot connect to the source database: ${messageOf(explainRefusedLogin(url, error))}. Check the source's url.`;
       throw MISTAKES.test(codeOf(error) ?? "") ? new UsageError(message) : new Error(message);
     }
   }

@@ -1,6 +1,7 @@
 import { cpSync, rmSync } from "node:fs";
 import { expect, it, onTestFinished } from "vitest";
 import { startPostgres } from "../../servers/postgres.js";
+import { freePort } from "../../servers/process.js";
 import { until } from "../../support/workspace.js";
 import { App, connect, SHOP, SHOP_TABLES, select, withPostgres } from "./support.js";
 
@@ -30,14 +31,20 @@ const IN_THE_GAP =
 
 it("keeps confirming while its tables are quiet", async () => {
   const app = await App.create(postgres.server);
-  const run = app.start("run");
+  const port = await freePort();
+  const run = app.start("run", "--port", `${port}`);
   await app.expectSoon("orders", "id");
+  expect(await (await fetch(`http://127.0.0.1:${port}/metrics`)).text()).toMatch(/held_log_bytes\{source="app"\} \d+/);
   await app.sql("create table busy as select generate_series(1, 200000)");
   const [[end]] = await app.sql("select pg_current_wal_lsn()::text");
   await until("the slot has passed the other table's log", () => slotOf(app, `confirmed_flush_lsn >= '${end}'`));
   expect((await app.json("status")).events.received).toBe(6);
   expect((await app.cli("sources", "release", "app")).stderr).toContain('Stop "tenant-cdc run"');
   await run.stop();
+
+  await app.sql("insert into busy select generate_series(1, 200000)");
+  expect((await app.json("status")).upstreams[0].held_log_bytes).toBeGreaterThan(10e6);
+  expect(await app.ok("status")).toMatch(/keeps \d+ MB of log/);
 });
 
 it("stops when its slot is gone, and a snapshot recovers with nothing sent to a former owner", async () => {

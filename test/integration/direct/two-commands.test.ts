@@ -45,7 +45,8 @@ it("goes from a URL to a warehouse for each account, and for each that comes lat
   await until("the new account is loaded", async () => (await query("t3", "select slug from courses")).length === 1);
   const status = await user.json("status");
   expect(status.events).toMatchObject({ parked: 0, quarantined: 0 });
-  expect(status.sources[0].upstream).toEqual({
+  expect(status.upstreams[0]).toEqual({
+    source: "schools",
     held_log_bytes: expect.any(Number),
     error: null,
     tables: [
