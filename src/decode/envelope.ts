@@ -19,7 +19,7 @@ import { outlineOf } from "./outline.js";
 import { coordinatesOf, markerOf } from "./position.js";
 import { readTail, type Tail } from "./tail.js";
 import { isOp, type Op } from "./version.js";
-import { readWrapper, splitWrapper, type Wrapper } from "./wrapper.js";
+import { readWrapper, splitWrapper, type Wrapper, wrapperOf } from "./wrapper.js";
 
 export interface ChangeEnvelope extends Tail {
   readonly kind: "change";
@@ -76,8 +76,8 @@ function legibleChange(body: string): ChangeEnvelope | undefined {
   return change(op, source, isObject(row) ? { ...unknown, ...row } : null, wrapper.envelope, payload.before);
 }
 
-export function envelopeOf({ body, unreadable, outline }: Message, exactField?: string): Envelope {
-  return unreadable === undefined ? readEnvelope(body, exactField) : invalid(unreadable, outline);
+export function envelopeOf({ body, parts, unreadable, outline }: Message, exactField?: string): Envelope {
+  return unreadable === undefined ? readEnvelope(body, exactField, parts) : invalid(unreadable, outline);
 }
 
 /** The change that a message makes, even one that is past a limit. */
@@ -102,12 +102,14 @@ export function sourceOf({ body }: Message): JsonObject {
  * Recognises the form of a message.
  * `exactField` names a field of `source` that must keep every digit.
  */
-function readEnvelope(body: string, exactField: string = "name"): Envelope {
+function readEnvelope(body: string, exactField: string = "name", parts?: Message["parts"]): Envelope {
   if (body.length * 3 > MAX_MESSAGE_BYTES && Buffer.byteLength(body) > MAX_MESSAGE_BYTES) {
     return invalid({ code: "too_large" }, outlineOf(body));
   }
   try {
-    return readAsWritten(body, exactField) ?? readAnyLayout(body, true);
+    const split =
+      parts === undefined ? splitWrapper(body) : { wrapper: wrapperOf(parts.wrapper), payload: parts.payload };
+    return readAsWritten(split?.payload ?? body, split?.wrapper, exactField) ?? readAnyLayout(body, true);
   } catch (error) {
     if (!(error instanceof SyntaxError)) throw error;
     return { kind: "invalid", problem: { code: "not_json" }, outlined: legibleChange(body) };
@@ -121,9 +123,7 @@ const AFTER = ',"after":';
  * The fast path, for the layout that Debezium itself writes. The image is cut from the text rather than written again,
  * and only the row is searched for long numbers. It declines whatever it is not sure to read as `readAnyLayout` does.
  */
-function readAsWritten(body: string, exactField: string): Envelope | undefined {
-  const split = splitWrapper(body);
-  const text = split?.payload ?? body;
+function readAsWritten(text: string, wrapper: Wrapper | undefined, exactField: string): Envelope | undefined {
   if (!text.startsWith(BEFORE)) return undefined;
   const beforeEnd = endOfImage(text, BEFORE.length);
   if (beforeEnd < 0 || !text.startsWith(AFTER, beforeEnd)) return undefined;
@@ -139,7 +139,7 @@ function readAsWritten(body: string, exactField: string): Envelope | undefined {
   const old = text[BEFORE.length] === "n" ? null : parseExact(text.slice(BEFORE.length, beforeEnd));
   const current: Json = plainEnd === undefined ? parseExact(after) : JSON.parse(after);
   const row = op === "d" ? old : current;
-  const shape = split?.wrapper.envelope ?? null;
+  const shape = wrapper?.envelope ?? null;
   return {
     kind: "change",
     op,

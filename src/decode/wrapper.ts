@@ -42,6 +42,18 @@ export function splitWrapper(body: string): { wrapper: Wrapper; payload: string 
   return found && { wrapper: found.wrapper, payload: body.slice(found.head.length, -1) };
 }
 
+const given = new Map<string, Wrapper | undefined>();
+const MAX_GIVEN = 1000;
+
+/** The same for a message whose source has given its parts. */
+export function wrapperOf(head: string): Wrapper | undefined {
+  if (!given.has(head)) {
+    if (given.size >= MAX_GIVEN) given.clear();
+    given.set(head, splitWrapper(`${head}}`)?.wrapper);
+  }
+  return given.get(head);
+}
+
 function recall(body: string): Known | undefined {
   const length = recentLengths.find((one) => body.startsWith(PAYLOAD, one - PAYLOAD.length));
   const head = body.slice(0, length ?? body.indexOf(PAYLOAD) + PAYLOAD.length);

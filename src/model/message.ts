@@ -7,6 +7,11 @@ export interface Message {
   /** The untouched text. Empty for a tombstone. */
   readonly body: string;
   readonly transport: Transport;
+  /**
+   * Set by a source that puts the body together: its text up to the payload, and the payload. Decoding them spares joining
+   * each row to a copy of its schema wrapper, which is most of a message.
+   */
+  readonly parts?: { readonly wrapper: string; readonly payload: string };
   /** The Kafka record key. */
   readonly key?: string;
   /** SQS message attributes or Kafka headers. */

@@ -10,7 +10,8 @@ const PRAGMAS = [
   "foreign_keys = off",
   "journal_mode = wal",
   "synchronous = full",
-  "cache_size = -131072",
+  // Each thread has its own cache, and drops it whenever another has written. So more would cost memory and gain nothing.
+  "cache_size = -49152",
   // Otherwise a large statement writes copies of customers' rows to the system's temporary folder.
   "temp_store = memory",
   "wal_autocheckpoint = 32768",

@@ -36,6 +36,7 @@ export class Layout {
   readonly #wrapper: string;
   /** The parts of `source` that do not change. */
   readonly #origin: readonly [string, string, string];
+  #last: readonly [Coordinates, string] | undefined;
 
   private constructor(
     private readonly origin: Origin,
@@ -85,15 +86,26 @@ export class Layout {
   message(op: Op, values: readonly Value[], at: Coordinates, transport: Transport): Message {
     const literals: number[] = [];
     const image = op === "t" ? "null" : this.#image(values, op === "d" ? this.rowKey : this.#all, literals);
-    const [beforeTime, beforeSequence, beforeXid] = this.#origin;
-    const lsn = String(at.lsn);
-    const body =
-      (literals.length === 0 ? this.#wrapper : this.#wrapperWith(literals)) +
-      (op === "d" ? `{"before":${image},"after":null` : `{"before":null,"after":${image}`) +
-      `${beforeTime}${at.time},"snapshot":"${at.snapshot}${beforeSequence}"[\\"${at.order}\\",\\"${lsn}\\"]"` +
-      `${beforeXid}${at.xid},"lsn":${lsn}},"op":"${op}"}}`;
-    if (op === "d" || !values.includes(OVERSIZED)) return { body, transport };
+    const wrapper = literals.length === 0 ? this.#wrapper : this.#wrapperWith(literals);
+    const images = op === "d" ? `{"before":${image},"after":null` : `{"before":null,"after":${image}`;
+    const payload = `${images}${this.#sourceAt(at)},"op":"${op}"}`;
+    const body = `${wrapper}${payload}}`;
+    if (op === "d" || !values.includes(OVERSIZED)) return { body, transport, parts: { wrapper, payload } };
     return { body: "", transport, unreadable: { code: "too_large" }, outline: body };
+  }
+
+  /** The rows of a page share their coordinates. */
+  #sourceAt(at: Coordinates): string {
+    if (this.#last?.[0] !== at) {
+      const [beforeTime, beforeSequence, beforeXid] = this.#origin;
+      const lsn = String(at.lsn);
+      const sequence = `"[\\"${at.order}\\",\\"${lsn}\\"]"`;
+      this.#last = [
+        at,
+        `${beforeTime}${at.time},"snapshot":"${at.snapshot}${beforeSequence}${sequence}${beforeXid}${at.xid},"lsn":${lsn}}`,
+      ];
+    }
+    return this.#last[1];
   }
 
   /** Adds to `literals` the places of real values that look like Debezium's placeholder. */

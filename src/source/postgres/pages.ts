@@ -10,7 +10,7 @@ import { Visibility } from "./positions.js";
 import type { Session } from "./session.js";
 
 export const FIRST_PAGE_ROWS: number = 500;
-const MAX_PAGE_ROWS = 10_000;
+const MAX_PAGE_ROWS = 6000;
 const PAGE_BYTES = 4 * 1024 * 1024;
 /** A page whose rows are much larger than the last one's ends here. */
 const MAX_PAGE_BYTES = 4 * PAGE_BYTES;

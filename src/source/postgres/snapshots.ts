@@ -18,6 +18,8 @@ import type { Types } from "./types.js";
 // 3. The page goes out, with the stream's position.
 // No change is given between the start of step 1 and its end, and every earlier one is visible to it: see `changes.ts`.
 
+/** Debezium's marks on the rows of a whole table. */
+const MARKERS = ["first_in_data_collection", "true", "last_in_data_collection"];
 const RETRY_MS = 1000;
 const LOG_EVERY_MS = 10_000;
 const MAX_REREAD_ROWS = 500;
@@ -176,11 +178,11 @@ export class Snapshots {
     const entries = page.entries();
     let rows = cursor.progress?.rows ?? 0;
     const last = page.isLast ? rows + entries.length : undefined;
+    const [first, middle, final] = MARKERS.map((snapshot) => (partition === undefined ? { ...at, snapshot } : at));
     for (const { key, values } of entries) {
-      const marker = ++rows === last ? "last_in_data_collection" : rows === 1 ? "first_in_data_collection" : "true";
-      const marked = partition === undefined ? { ...at, snapshot: marker } : at;
+      const marked = (++rows === last ? final : rows === 1 ? first : middle) ?? at;
       const message = page.layout.message("r", values, marked, { slot, snapshot: table, row: rows });
-      outgoing.add(message, { ...cursor, progress: { after: key, rows } });
+      outgoing.add(message, { lsn: cursor.lsn, skip: 0, progress: { after: key, rows }, plan: cursor.plan });
     }
     outgoing.moveTo({ ...cursor, progress: { after: page.lastKey ?? cursor.progress?.after ?? null, rows } });
     const report = { source: this.context.name, table, rows };

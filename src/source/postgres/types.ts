@@ -52,7 +52,7 @@ const PLAIN: ReadonlyMap<string | null, Codec> = new Map([
   ["float8", codec("double", values.float)],
   // Its padding is no part of a key or store, and only this parameter says so.
   ["bpchar", codec("string", quoted, undefined, { "__debezium.source.column.type": "BPCHAR" })],
-  ["uuid", codec("string", quoted, "data.Uuid")],
+  ["uuid", codec("string", (text) => `"${text}"`, "data.Uuid")],
   ["json", codec("string", quoted, "data.Json")],
   ["jsonb", codec("string", quoted, "data.Json")],
   ["hstore", codec("string", values.hstore, "data.Json")],

@@ -84,7 +84,7 @@ test("too many rows to read again become a snapshot of their tables", () => {
 
 test("a cursor reads back as it was written, and one of another source or release is not taken for it", () => {
   const cursor = { ...review(settled, {}, { users: "whole" }), lsn: 2n ** 63n };
-  expect(readCursor(writeCursor(cursor))).toMatchObject(cursor);
+  expect(readCursor(writeCursor(cursor))).toEqual({ postgres: 1, ...cursor });
   expect(readCursor('{"v":1,"files":[]}')).toBeUndefined();
   expect(() => readCursor('{"postgres":2}')).toThrow("Upgrade tenant-cdc");
 });
