@@ -28,8 +28,10 @@ export const TRIALS = {
   "many tenants": (c) => embedded(c, shape(c, { tenants: 1000 })),
   "children first": (c) => embedded(c, shape(c, { childrenFirst: true })),
   postgres: (c) => postgres(c, shape(c)),
-  snapshot: (c) => fromDatabase(c, shape(c), "snapshot"),
-  backlog: (c) => fromDatabase(c, shape(c), "backlog"),
+  snapshot: (c) => fromDatabase(c, shape(c), "snapshot", false),
+  backlog: (c) => fromDatabase(c, shape(c), "backlog", false),
+  "snapshot, tuned": (c) => fromDatabase(c, shape(c), "snapshot", true),
+  "backlog, tuned": (c) => fromDatabase(c, shape(c), "backlog", true),
   sqs: (c) => sqs(c, shape(c, { events: Math.min(c.events, SQS_EVENTS) })),
   latency: (c) => latency(c, shape(c, { events: Math.min(c.events, PACED_EVENTS) })),
   s3: (c) => s3(c, shape(c)),
@@ -75,11 +77,12 @@ function rates(
 }
 
 function besideDebezium(measure: string, trial: Trial): Case {
+  const beside = `through ${trial.endsWith("tuned") ? "tuned " : ""}Debezium and Kafka`;
   return {
     trials: [trial],
     rows: (figure) => [
       {
-        ...rateRow(measure, figure(trial, "rate"), "through Debezium and Kafka", figure(trial, "debeziumRate"), 2),
+        ...rateRow(measure, figure(trial, "rate"), beside, figure(trial, "debeziumRate"), 2),
         peakBytes: figure(trial, "peakBytes"),
       },
     ],
@@ -99,6 +102,8 @@ export const CASES: Readonly<Record<string, Case>> = {
   postgres: rates(() => "PostgreSQL state and warehouses", "postgres", "embedded", "embedded", 0.4),
   snapshot: besideDebezium("A snapshot of PostgreSQL, read directly", "snapshot"),
   backlog: besideDebezium("A backlog in PostgreSQL's log, read directly", "backlog"),
+  "snapshot-tuned": besideDebezium("A snapshot of PostgreSQL, read directly", "snapshot, tuned"),
+  "backlog-tuned": besideDebezium("A backlog in PostgreSQL's log, read directly", "backlog, tuned"),
   sqs: {
     trials: ["sqs"],
     rows: (figure) => [

@@ -1,5 +1,7 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { init } from "../src/init/init.js";
 import { readSources } from "../src/state/sources.js";
 import { openSqlite } from "../src/state/sqlite.js";
 import { readLoads } from "../src/state/tenant-loads.js";
@@ -13,33 +15,34 @@ import { Database } from "./database.js";
 import { ACCOUNT, COLUMNS, type Shape, storesOf, type Totals } from "./workload.js";
 import { Workspace } from "./workspace.js";
 
-/** Debezium as it is tuned for throughput: large batches, and no schema wrapper. */
-function connector(url: string, snapshot: boolean): Record<string, string | number | boolean> {
-  const { hostname, port, username, password, pathname } = new URL(url);
+export type Work = "snapshot" | "backlog";
+
+/** For throughput: large batches, and no schema wrapper. */
+const TUNING = {
+  "decimal.handling.mode": "string",
+  "max.batch.size": 8192,
+  "max.queue.size": 32_768,
+  "poll.interval.ms": 50,
+  "key.converter": "org.apache.kafka.connect.json.JsonConverter",
+  "key.converter.schemas.enable": false,
+  "value.converter.schemas.enable": false,
+  "producer.override.batch.size": 262_144,
+  "producer.override.linger.ms": 50,
+};
+
+/** The connector that `init` writes for the database, on the slot and publication that have the backlog. */
+async function connectorFor(url: string, folder: string, work: Work): Promise<Record<string, string>> {
+  await init({ from: url, storeColumn: "store_guid", config: join(folder, "tenant-cdc.yaml") });
+  const { config } = JSON.parse(readFileSync(join(folder, "debezium-connect.json"), "utf8"));
   return {
-    "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-    "topic.prefix": ACCOUNT,
-    "database.hostname": hostname,
-    "database.port": port,
-    "database.user": username,
-    "database.password": password,
-    "database.dbname": pathname.slice(1),
-    "plugin.name": "pgoutput",
-    "publication.autocreate.mode": "filtered",
+    ...config,
+    "database.password": new URL(url).password,
+    "slot.name": "debezium",
+    "publication.name": "dbz_publication",
     "table.include.list": Object.keys(COLUMNS)
       .map((table) => `public.${table}`)
       .join(),
-    "snapshot.mode": snapshot ? "initial" : "no_data",
-    "decimal.handling.mode": "string",
-    "max.batch.size": 8192,
-    "max.queue.size": 32_768,
-    "poll.interval.ms": 50,
-    "key.converter": "org.apache.kafka.connect.json.JsonConverter",
-    "key.converter.schemas.enable": false,
-    "value.converter": "org.apache.kafka.connect.json.JsonConverter",
-    "value.converter.schemas.enable": false,
-    "producer.override.batch.size": 262_144,
-    "producer.override.linger.ms": 50,
+    "snapshot.mode": work === "snapshot" ? "initial" : "no_data",
   };
 }
 
@@ -67,7 +70,7 @@ async function load(
 }
 
 /** One server's rows, or its backlog of changes, read directly and then through Debezium and Kafka. */
-export async function fromDatabase(context: Context, shape: Shape, work: "snapshot" | "backlog"): Promise<Sample> {
+export async function fromDatabase(context: Context, shape: Shape, work: Work, tuned: boolean): Promise<Sample> {
   const stops: (() => Promise<unknown>)[] = [];
   try {
     const server = await startPostgres();
@@ -100,8 +103,9 @@ export async function fromDatabase(context: Context, shape: Shape, work: "snapsh
     stops.push(connect.stop);
     const source = { type: "kafka", brokers: [kafka.broker], topics };
     const chained = await Workspace.create(context.folder("debezium"), { source, stores });
+    const connector = { ...(await connectorFor(url, context.folder("init"), work)), ...(tuned && TUNING) };
     const feed = async (): Promise<void> => {
-      await connect.add(ACCOUNT, connector(url, work === "snapshot"));
+      await connect.add(ACCOUNT, connector);
       await until("Debezium's first records", () => connect.offset(ACCOUNT));
     };
     return { rate, peakBytes, debeziumRate: (await load(chained, events, totals, feed)).rate ?? 0 };

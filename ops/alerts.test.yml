@@ -256,3 +256,18 @@ tests:
         eval_time: 35m
         exp_samples:
           - { labels: '{alertname="TenantCdcSourceHoldsLog",source="app"}', value: 1 }
+
+  - name: One table waits for its snapshot, and later another stops
+    interval: 1m
+    input_series:
+      - { series: 'tenant_cdc_healthy{instance="a"}', values: 1x90 }
+      - { series: 'tenant_cdc_source_tables{instance="a",source="app",state="waiting"}', values: 1x40 }
+      - { series: 'tenant_cdc_source_tables{instance="a",source="app",state="stopped"}', values: 0x20 1x20 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - { labels: '{alertname="TenantCdcTableStopped",source="app"}', value: 1 }

@@ -61,6 +61,14 @@ groups:
           summary: "The database of source {{ $labels.source }} keeps more than 5 GB of log for it."
           runbook: docs/runbook.md#tenantcdcsourceholdslog
 
+      - alert: TenantCdcTableStopped
+        expr: max by (job, source) (tenant_cdc_source_tables{state="stopped"}) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "A table of source {{ $labels.source }} is not being read."
+          runbook: docs/runbook.md#tenantcdctablestopped
+
       - alert: TenantCdcSourceSilent
         expr: max by (job, source) (rate(tenant_cdc_events_received_total[10m])) == 0
         for: 50m

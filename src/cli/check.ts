@@ -57,7 +57,11 @@ async function check({ events, from, ...flags }: CheckFlags, command: Command): 
   await report(
     flags,
     result,
-    ...result.checks.map(({ name, ok, detail }) => `${ok ? "ok  " : "FAIL"}  ${name.padEnd(width)}  ${detail}`),
+    ...result.checks.flatMap(({ name, ok, detail }) =>
+      detail
+        .split("\n")
+        .map((line, at) => `${(at > 0 ? "" : `${ok ? "ok  " : "FAIL"}  ${name}`).padEnd(width + 8)}${line}`),
+    ),
     "",
     failed > 0 ? `${plural(failed, "check")} failed.` : "All checks passed.",
   );

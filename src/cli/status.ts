@@ -80,7 +80,7 @@ async function printStatus(status: Status, upstreams: readonly UpstreamStatus[])
 }
 
 function noteOn({ error, changing_rules, has_tasks }: SourceStatus): string {
-  if (error !== null) return error;
+  if (error !== null) return error.replaceAll("\n", " ");
   if (changing_rules) return "has a change of rules to carry out";
   return has_tasks ? "has changes to carry out" : "";
 }
@@ -96,10 +96,11 @@ async function printUpstream({ source, held_log_bytes, error, tables }: Upstream
   if (tables.length > 0) await print(`${tables.length - unread.length} of its ${plural(tables.length, "table")} read.`);
   await printTable(unread, [
     ["TABLE", (one) => one.table],
-    ["SNAPSHOT", (one) => one.state],
+    ["STATE", (one) => one.state],
     ["ROWS READ", (one) => one.rows],
     ["OF ABOUT", (one) => one.estimated_rows || null],
   ]);
+  for (const { table, problem } of unread) if (problem !== null) await print(printable(`  ${table}: ${problem}`));
   await print("");
 }
 

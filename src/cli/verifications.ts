@@ -35,7 +35,8 @@ export async function printVerifications(
   await printTable(sources, [["SOURCE", (one) => one.source], ...COUNTS, RESULT]);
   for (const one of sources) {
     const skipped = one.skipped_tables.join(", ");
-    if (skipped !== "") await print(printable(`Not compared, as a snapshot is under way or due: ${skipped}.`));
+    if (skipped !== "")
+      await print(printable(`Not compared, as they have stopped, or a snapshot is under way or due: ${skipped}.`));
     await printDifferences(one, one.source, `Run "tenant-cdc snapshot ${one.source}" with the tables below.`);
   }
 }

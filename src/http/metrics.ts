@@ -7,6 +7,7 @@ import { type HeldTotal, readHeldTotals } from "../operations/held-totals.js";
 import { readStatus, type SourceStatus, type Status, type TenantStatus } from "../operations/status.js";
 import type { UpstreamStatus } from "../operations/upstreams.js";
 import { DRIFT_KINDS } from "../rows/table-facts.js";
+import { TABLE_STATES } from "../source/upstream.js";
 import type { Health } from "./health.js";
 import type { Reading } from "./reading.js";
 
@@ -144,9 +145,11 @@ function addUpstreams(scrape: Scrape, upstreams: readonly UpstreamStatus[]): voi
     ),
   );
   scrape.gauge(
-    "source_unread_tables",
-    "Tables whose snapshot is under way or waits.",
-    upstreams.map(({ source, tables }) => [{ source }, tables.filter(({ state }) => state !== "streaming").length]),
+    "source_tables",
+    "The tables of a source that reads its database directly, by state.",
+    upstreams.flatMap(({ source, tables }) =>
+      TABLE_STATES.map((state): Sample => [{ source, state }, tables.filter((one) => one.state === state).length]),
+    ),
   );
 }
 

@@ -54,7 +54,7 @@ export async function init(options: InitOptions): Promise<InitReport> {
     throw new UsageError("--direct reads only PostgreSQL. Leave it out, and init writes settings for Debezium.");
   }
   const read = withoutHelpers(await readCatalog(from, schemas));
-  const catalog = direct ? withGeneratedColumns(read) : read;
+  const catalog = direct ? withGeneratedColumns(read, storeColumn) : read;
   const plans = planTables(catalog, storeColumn);
   const configured = plans.filter(({ problem }) => !problem);
   const tables = configured.map(({ table }) => table);
@@ -105,12 +105,15 @@ export async function init(options: InitOptions): Promise<InitReport> {
   };
 }
 
-/** The direct source works generated columns out, unless they are in the key. */
-function withGeneratedColumns(catalog: Catalog): Catalog {
-  const tables = catalog.tables.map((table) => ({
-    ...table,
-    columns: table.columns.map((one) => ({ ...one, streamed: one.streamed || !table.key.includes(one.name) })),
-  }));
+/** The direct source works generated columns out, though not surely enough for every rule. */
+function withGeneratedColumns(catalog: Catalog, storeColumn: string): Catalog {
+  const tables = catalog.tables.map((table) => {
+    const inRules = [storeColumn, ...table.key, ...table.foreignKeys.flatMap(({ columns }) => columns)];
+    return {
+      ...table,
+      columns: table.columns.map((one) => ({ ...one, streamed: one.streamed || !inRules.includes(one.name) })),
+    };
+  });
   return { ...catalog, tables };
 }
 

@@ -1,4 +1,4 @@
-import { messageOf, UsageError } from "../base/errors.js";
+import { codeOf, messageOf, UsageError } from "../base/errors.js";
 import { decode } from "../decode/decode.js";
 import type { Decoded, Upsert } from "../decode/event.js";
 import type { Row } from "../ownership/row.js";
@@ -20,6 +20,7 @@ import { SourceReader } from "./view.js";
 
 const PAGE_SIZE = 5000;
 const MAX_SUSPECTS = 500_000;
+const LOCKED = "55P03";
 const MAX_LISTED = 100_000;
 
 export interface SourceDifference {
@@ -41,7 +42,7 @@ export interface SourceVerification {
   readonly different: number;
   /** At most `MAX_LISTED`. */
   readonly differences: readonly SourceDifference[];
-  /** Tables that are being read, or are due to be. */
+  /** Tables that are being read, are due to be, or have stopped. */
   readonly skipped_tables: readonly string[];
   readonly error: string | null;
 }
@@ -73,7 +74,10 @@ async function verifySource(state: Sql, source: string, upstream: Upstream): Pro
     inspection = await upstream.inspect(async () => (await readSource(state, source))?.progress.cursor ?? null);
     return { ...nothing, ...(await new Comparison(state, source, inspection).run()), error: null };
   } catch (error) {
-    return { ...nothing, error: messageOf(error) };
+    return {
+      ...nothing,
+      error: `${messageOf(error)}${codeOf(error) === LOCKED ? ". A table is being altered, so try again" : ""}`,
+    };
   } finally {
     await inspection?.close();
   }

@@ -145,7 +145,7 @@ export class SourceKeeper {
   }
 
   async #contextOf(record: SourceRecord, once: boolean): Promise<DatabaseContext> {
-    const { plan, state, log } = this.routing;
+    const { plan, state, log, signal } = this.routing;
     return {
       name: this.name,
       cursor: record.progress.cursor,
@@ -155,6 +155,7 @@ export class SourceKeeper {
       tables: rulesOf(record.setup).tables,
       knownTables: await readKnownTables(state, record.id),
       once,
+      signal,
       async save(cursor: string): Promise<void> {
         if (!(await saveCursor(state, record, plan.owner, cursor))) throw new TurnMoved();
       },

@@ -60,6 +60,8 @@ export interface DatabaseContext extends SourceContext {
   readonly knownTables: ReadonlySet<string>;
   /** Whether the run ends when the source is drained. The source then need not give what comes after its opening. */
   readonly once: boolean;
+  /** Fires when the run is told to stop. */
+  readonly signal: AbortSignal;
   /** Makes a cursor durable at once. Only for use while the source is being opened. */
   save(cursor: string): Promise<void>;
   /** Those with an id above `afterId`, in order. */

@@ -14,9 +14,14 @@ export interface Upstream {
   inspect(cursorNow: () => Promise<string | null>): Promise<Inspection>;
 }
 
+/** An `absent` table is one that the database has never had. */
+export const TABLE_STATES = ["waiting", "reading", "streaming", "stopped", "absent"] as const;
+
 export interface TableProgress {
   readonly table: string;
-  readonly state: "waiting" | "reading" | "streaming";
+  readonly state: (typeof TABLE_STATES)[number];
+  /** Why it has stopped. */
+  readonly problem: string | null;
   /** Those of the snapshot in hand, or of the last one. */
   readonly rows: number | null;
   readonly estimated_rows: number | null;
@@ -32,7 +37,7 @@ export interface Released {
 
 /** A look at the database, for comparing the state with it. */
 export interface Inspection {
-  /** The configured tables that it has. */
+  /** The configured tables that it has, or has had. */
   readonly tables: readonly string[];
   /** A table's rows as a snapshot's messages. Each page is of another moment. */
   rows(table: string): AsyncIterable<readonly Message[]>;

@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import type { Message } from "../../model/message.js";
-import type { Definition } from "./catalog.js";
+import { type Definition, readFingerprint } from "./catalog.js";
 import type { Plan } from "./cursor.js";
 import { addGenerated } from "./generated.js";
 import { Layout, loggedColumnsOf, type Origin, signatureOf } from "./layout.js";
@@ -22,6 +22,8 @@ export interface Change {
   readonly values: Value[];
   /** See `generated.ts`. */
   isStale: boolean;
+  /** The partition that it is in, if it is the first change there that the connection has had. */
+  readonly leaf: number | undefined;
   readonly lsn: bigint;
   readonly transaction: Transaction;
   /** The `skip` of the position that follows it. */
@@ -44,7 +46,7 @@ const VISIBILITY_EVERY_MS = 25;
  * commit waits for a standby. A page of a snapshot that was read in between would lack the change, and undo it.
  */
 export class Changes {
-  /** Set when the log shows columns that the definitions lack. Whoever reads the catalog again clears it. */
+  /** Set when the definitions may be out of date. Whoever reads the catalog again clears it. */
   mayHaveChanged = false;
   #definitions = new Map<number, Definition>();
   readonly #logged = new Map<number, readonly TypedColumn[]>();
@@ -55,6 +57,9 @@ export class Changes {
   #count = 0;
   #visibility: Visibility | undefined;
   #askedAt = 0;
+  #watched: readonly Definition[] = [];
+  #fingerprint = "";
+  #lastRelation: number | undefined;
 
   constructor(
     private readonly origin: Origin,
@@ -64,8 +69,9 @@ export class Changes {
     private readonly start: Position,
   ) {}
 
-  /** The changes of any other table are left out. */
-  follow(definitions: Iterable<Definition>): void {
+  /** The changes of any other table are left out. `watched` are those that give others their owners. */
+  follow(definitions: Iterable<Definition>, watched: readonly Definition[] = []): void {
+    this.#watched = watched;
     this.#definitions = new Map([...definitions].map((one) => [one.oid, one]));
     this.#layouts.clear();
   }
@@ -76,7 +82,7 @@ export class Changes {
     const taken: (Change | Boundary)[] = [];
     for (let frame = this.#frames[this.#next]; frame !== undefined; frame = this.#frames[++this.#next]) {
       if (frame.kind === "begin") {
-        if (!this.#visibility?.shows(frame.xid) && !(await this.#becomesVisible(frame.xid))) break;
+        if (!this.#visibility?.shows(frame.xid) && !(await this.#mayBegin(frame.xid))) break;
         [this.#transaction, this.#count] = [frame, 0];
       } else if (frame.kind === "relation") this.#noteColumns(frame.oid, frame.columns);
       else if (frame.kind === "row") {
@@ -102,16 +108,24 @@ export class Changes {
     return taken;
   }
 
-  async #becomesVisible(xid: number): Promise<boolean> {
+  /**
+   * DDL can give a parent's rows other owners, and log nothing. A child that follows must not be given before that is known. So if a
+   * watched table has changed, the transaction is left for the next call, and the catalog is read in between.
+   */
+  async #mayBegin(xid: number): Promise<boolean> {
     const waitMs = this.#askedAt + VISIBILITY_EVERY_MS - performance.now();
     if (waitMs > 0) await setTimeout(waitMs);
     this.#askedAt = performance.now();
     this.#visibility = await Visibility.read(this.session);
-    return this.#visibility.shows(xid);
+    const before = this.#fingerprint;
+    this.#fingerprint = await readFingerprint(this.session, this.#watched);
+    this.mayHaveChanged ||= this.#fingerprint !== before;
+    return this.#visibility.shows(xid) && this.#fingerprint === before;
   }
 
   #noteColumns(oid: number, columns: readonly TypedColumn[]): void {
     this.#logged.set(oid, columns);
+    this.#lastRelation = oid;
     this.#layouts.delete(oid);
     const definition = this.#definitions.get(oid);
     if (definition && signatureOf(loggedColumnsOf(definition)) !== signatureOf(columns)) this.mayHaveChanged = true;
@@ -134,11 +148,14 @@ export class Changes {
     if (transaction === undefined) throw new Error("the source database sent a change outside a transaction");
     // Changes of every table count, so that a position means the same under another configuration.
     const step = 2 * ++this.#count;
+    // The server describes a partition's root, then the partition, and then sends the change under the root's name.
+    const leaf = op !== "t" && layout?.definition.isPartitioned ? this.#lastRelation : undefined;
+    this.#lastRelation = undefined;
     if (layout === undefined || (step <= this.start.skip && transaction.commitLsn === this.start.lsn)) return;
     // A null in the old row is a column outside the replica identity, since a null is never stored out of line.
     const filled =
       old === null ? values : values?.map((value, at) => (value === UNCHANGED ? (old[at] ?? value) : value));
-    taken.push({ kind: "change", op, layout, old, values: filled ?? [], isStale: false, lsn, transaction, step });
+    taken.push({ kind: "change", op, layout, old, values: filled ?? [], isStale: false, leaf, lsn, transaction, step });
   }
 
   async #addGenerated(taken: readonly (Change | Boundary)[]): Promise<void> {

@@ -4,7 +4,7 @@ import type { Tables } from "../../config/tables.js";
 import type { Released } from "../upstream.js";
 import { readCatalog } from "./catalog.js";
 import type { Cursor } from "./cursor.js";
-import { problemsOf } from "./problems.js";
+import { problemsOfServer, problemsOfTables } from "./problems.js";
 import { readServer, readSlot, slotNameOf } from "./server.js";
 import { Session, withSession } from "./session.js";
 import { dropSlot, lossOf, readHistory, refusalOf, waitUntilFree } from "./slot.js";
@@ -32,7 +32,11 @@ export function check(
   return withSession(config.url, async (session) => {
     const server = await readServer(session, name);
     const catalog = await readCatalog(session, tables, name);
-    const problems = [problemsOf(server, catalog), refusalOf(source, cursor, server) ?? []].flat();
+    const problems = [
+      problemsOfServer(server),
+      problemsOfTables(server, catalog),
+      refusalOf(source, cursor, server) ?? [],
+    ].flat();
     if (problems.length > 0) throw new FatalError(problems.join("\n"));
     const sender = await Session.open(config.url, { replicates: true });
     const history = await readHistory(sender).finally(() => sender.close());

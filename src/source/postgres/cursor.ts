@@ -9,11 +9,14 @@ const pageKey = z.array(z.string()).readonly();
 const followed = z.object({
   oid: z.number(),
   membership: z.number(),
-  /** A digest of the columns up to `lastColumn`, and one of the transactions that last altered all of them. */
+  /** Digests of the columns up to `lastColumn`, and of the transactions that last altered any. */
   columns: z.string(),
   lastColumn: z.number(),
   altered: z.string(),
-  leaves: z.array(z.tuple([z.number(), z.number()])),
+  /** For each column that its rules read, digests of its definition and of the transaction that last altered it. */
+  ruleColumns: z.array(z.tuple([z.string(), z.string(), z.string()])),
+  /** Each leaf's oid, file and attachment. One that only the log has shown so far has just the oid. */
+  leaves: z.array(z.tuple([z.number(), z.string().nullable()])),
   /** How many rows its last whole snapshot read. */
   rows: z.number().nullable(),
 });
@@ -40,6 +43,8 @@ const plan = z.object({
   /** The id of the last request for a snapshot that has been taken on. */
   lastRequest: z.number(),
   tables: z.array(z.tuple([z.string(), followed])).readonly(),
+  /** The configured tables that are not followed, and why. Null for one that the database has never had. */
+  stopped: z.array(z.tuple([z.string(), z.string().nullable()])).readonly(),
   /** The first is the one in hand. */
   snapshots: z.array(snapshot).readonly(),
   /** Rows that a change has left incomplete, and its position. */

@@ -71,7 +71,8 @@ class DatabaseInspection implements Inspection {
     private readonly configured: Tables,
     private readonly definitions: ReadonlyMap<string, Definition>,
   ) {
-    this.tables = [...definitions.keys()];
+    const had = new Map<string, unknown>([...cursor.plan.tables, ...cursor.plan.stopped]);
+    this.tables = [...configured.keys()].filter((table) => definitions.has(table) || had.get(table));
     this.#types = new Types(session);
   }
 

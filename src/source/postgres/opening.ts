@@ -5,7 +5,7 @@ import { readCatalog } from "./catalog.js";
 import { type Cursor, readCursor, writeCursor } from "./cursor.js";
 import { Follower } from "./follower.js";
 import type { Origin } from "./layout.js";
-import { problemsOf } from "./problems.js";
+import { problemsOfServer, problemsOfTables } from "./problems.js";
 import { Replication, SENDER_TIMEOUT_MS } from "./replication.js";
 import { readServer, type Server, slotNameOf } from "./server.js";
 import { Session } from "./session.js";
@@ -30,7 +30,13 @@ export async function openDatabase(config: PostgresSourceConfig, context: Databa
     let server = await readServer(session, name);
     const catalog = await readCatalog(session, context.tables, name);
     let cursor = readCursor(context.cursor);
-    const problems = [problemsOf(server, catalog), refusalOf(source, cursor, server) ?? []].flat();
+    // A service that has a slot goes on with the other tables. If it stopped, the database would keep all of their log.
+    const goesOn = !context.once && Boolean(cursor?.plan.history);
+    const problems = [
+      problemsOfServer(server),
+      goesOn ? [] : problemsOfTables(server, catalog),
+      refusalOf(source, cursor, server) ?? [],
+    ].flat();
     if (problems.length > 0) throw new UsageError(`Source ${source} cannot be read.\n${problems.join("\n")}`);
 
     server = { ...server, slot: await waitUntilFree(session, name, SENDER_TIMEOUT_MS + 5000) };
@@ -57,7 +63,16 @@ export async function openDatabase(config: PostgresSourceConfig, context: Databa
 
 function withoutSlot(cursor: Cursor | undefined, slot: string, request: number | undefined): Cursor {
   const { shift = 0n, tables = [], lastRequest = 0 } = cursor?.plan ?? {};
-  const plan = { slot, history: null, shift, lastRequest: request ?? lastRequest, tables, snapshots: [], rereads: [] };
+  const plan = {
+    slot,
+    history: null,
+    shift,
+    lastRequest: request ?? lastRequest,
+    tables,
+    stopped: [],
+    snapshots: [],
+    rereads: [],
+  };
   return { lsn: cursor?.lsn ?? 0n, skip: 0, progress: null, plan };
 }
 
@@ -74,13 +89,16 @@ async function startAfresh(
   await context.save(writeCursor(begun));
   if (slot !== null) await dropSlot(session, name);
   // A slot cannot read log that is older than its publication.
-  await follower.publish();
-  const lsn = await createSlot(session, name);
+  await follower.publish(begun);
+  context.log.info(
+    { source: context.name, slot: name },
+    "making the replication slot, which waits for open transactions",
+  );
+  const lsn = await createSlot(session, name, context.signal);
   const publication = (await readServer(session, name)).publication?.oid ?? 0;
   const shift = begun.plan.shift + (lsn > begun.lsn ? 0n : begun.lsn + 1n - lsn);
   const plan = { ...begun.plan, history: { system, timeline, publication }, shift };
   const cursor = await follower.readEverything({ ...begun, lsn, plan });
   await context.save(writeCursor(cursor));
-  context.log.info({ source: context.name, slot: name }, "made the replication slot");
   return cursor;
 }

@@ -65,8 +65,10 @@ export class Page {
       const columns = layout.columns.map(({ name }) => identifier(name));
       const key = (pageKeyOf(layout.definition) ?? []).map(identifier);
       const where = await conditionOf(session, `(${key})`, selection);
-      // The row after the page shows that the page is not the last.
-      const query = `select ${columns} from ${from} where ${where} order by ${key} limit ${limit + 1}`;
+      // A bare ORDER BY takes the type's own order, and > takes whichever operator the search path finds. Where those differ, rows
+      // would fall between two pages. The row after the page shows that the page is not the last.
+      const order = key.map((column) => `${column} using <`);
+      const query = `select ${columns} from ${from} where ${where} order by ${order} limit ${limit + 1}`;
       const { rows, bytes, isCut } = await readRows(session, query);
       const nextLimit = Math.max(1, Math.min(MAX_PAGE_ROWS, Math.floor((PAGE_BYTES * rows.length) / (bytes + 1))));
       return new Page(layout, visibility, rows.slice(0, limit), !isCut && rows.length <= limit, nextLimit);

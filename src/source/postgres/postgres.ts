@@ -6,7 +6,7 @@ import { type Opened, openDatabase } from "./opening.js";
 import { Outgoing } from "./outgoing.js";
 import { pageKeyIn } from "./pages.js";
 import { UNCHANGED } from "./pgoutput.js";
-import { hasTooManyRereads, withChangeAt, withReread } from "./plan.js";
+import { hasTooManyRereads, ownersOf, withChangeAt, withLeafSeen, withReread } from "./plan.js";
 import { writeWatermark } from "./positions.js";
 import { isLockTimeout } from "./session.js";
 import { Snapshots } from "./snapshots.js";
@@ -75,7 +75,7 @@ class PostgresSource implements Source {
   #isCaughtUp(): boolean {
     const { lsn, skip, plan } = this.#outgoing.cursor;
     const hasWork = plan.snapshots.length > 0 || plan.rereads.some((one) => one.lsn < this.end);
-    return this.#reviewedAt > 0 && lsn >= this.end && skip === 0 && !hasWork;
+    return this.#reviewedAt > 0 && !this.#changes.mayHaveChanged && lsn >= this.end && skip === 0 && !hasWork;
   }
 
   /** Sends a page, or the changes that have come. True if there was nothing to do. */
@@ -132,8 +132,14 @@ class PostgresSource implements Source {
 
   #follow(): void {
     const planned = new Map(this.#outgoing.cursor.plan.tables);
-    const definitions = [...this.opened.follower.definitions.values()];
-    this.#changes.follow(definitions.filter(({ name, oid }) => planned.get(name)?.oid === oid));
+    const followed = [...this.opened.follower.definitions.values()].filter(
+      ({ name, oid }) => planned.get(name)?.oid === oid,
+    );
+    const givers = new Set([...ownersOf(this.context.tables).values()].flat());
+    this.#changes.follow(
+      followed,
+      followed.filter(({ name }) => givers.has(name)),
+    );
   }
 
   #send(change: Change): void {
@@ -147,7 +153,9 @@ class PostgresSource implements Source {
       return;
     }
     this.#snapshots.note(change);
-    const { progress, plan } = this.#withRereadOf(change, timed);
+    const placed = change.leaf === undefined ? timed : withLeafSeen(timed, layout.table, change.leaf);
+    this.#changes.mayHaveChanged ||= placed !== timed;
+    const { progress, plan } = this.#withRereadOf(change, placed);
     const messages = messagesOf(change, plan);
     for (const [at, message] of messages.entries()) {
       const skip = step - (messages.length - 1 - at);

@@ -17,17 +17,17 @@ export function publishing({ name, publication }: Server, tables: readonly Defin
     : `ALTER PUBLICATION "${name}" ADD TABLE ${listOf(tables)};`;
 }
 
-export function unpublished(definitions: ReadonlyMap<string, Definition>): Definition[] {
-  return [...definitions.values()].filter(({ membership }) => membership === null);
+export function unpublished(tables: readonly Definition[]): Definition[] {
+  return tables.filter(({ membership }) => membership === null);
 }
 
-/** Makes the publication have just these tables. They must have passed `problemsOfTable`. Tells whether it added any. */
+/** Makes the publication have just these tables. They must have no problems. Tells whether it added any. */
 export async function publish(
   session: Session,
   server: Server,
   definitions: ReadonlyMap<string, Definition>,
 ): Promise<boolean> {
-  const missing = unpublished(definitions);
+  const missing = unpublished([...definitions.values()]);
   if (missing.length > 0) await session.run(publishing(server, missing));
   const wanted = new Set([...definitions.values()].map(({ oid }) => oid));
   const extra = server.publication?.members.filter(({ oid }) => !wanted.has(oid)) ?? [];

@@ -30,6 +30,7 @@ export interface Publication {
 /** What the server says of itself, and of the slot and the publication that have one name. */
 export interface Server {
   readonly name: string;
+  readonly version: number;
   readonly database: string;
   readonly user: string;
   readonly walLevel: string;
@@ -88,7 +89,7 @@ export async function readServer(session: Session, name: string): Promise<Server
       `The source database is PostgreSQL ${major}, and ${OLDEST_VERSION} is the oldest that can be read directly. Upgrade it, or use Debezium.`,
     );
   }
-  return session.row<Server>(SERVER, [name]);
+  return { ...(await session.row<Omit<Server, "version">>(SERVER, [name])), version: major };
 }
 
 export async function readSlot(session: Session, name: string): Promise<Slot | null> {

@@ -27,6 +27,10 @@ const SETTINGS = [
   "synchronous_commit = local",
 ];
 
+/** An index on an extension's type, such as citext, serves only that extension's operators, which may be in any schema. */
+const FIND_OPERATORS = `select set_config('search_path', concat_ws(',', nullif(current_setting('search_path'), ''),
+  string_agg(distinct opcnamespace::regnamespace::text, ',')), false) from pg_opclass where opcnamespace <> 'pg_catalog'::regnamespace`;
+
 const AS_TEXT = { getTypeParser: () => (text: string) => text } as pg.CustomTypesConfig;
 
 /** A wrong user, password or database, or a missing right. */
@@ -65,7 +69,7 @@ export class Session {
     const session = new Session(client, timeoutMs);
     try {
       await client.connect();
-      await session.run(SETTINGS.map((setting) => `set ${setting}`).join("; "));
+      await session.run([...SETTINGS.map((setting) => `set ${setting}`), FIND_OPERATORS].join("; "));
       return session;
     } catch (error) {
       await session.close();

@@ -28,8 +28,8 @@ export function refusalOf(source: string, cursor: Cursor | undefined, { name, sl
   if (!slot.isHere) return `Another database of the server has a slot named ${name}, so ${rename}.`;
   if (cursor?.plan.slot === name) return undefined;
   return (
-    `The slot ${name} exists, and this state did not make it. If another installation reads it, ${rename}. ` +
-    `If it is left from a state that is gone, run "tenant-cdc sources release ${source}".`
+    `The slot ${name} exists, and this state did not make it. If Debezium or another installation reads it, ${rename}. ` +
+    `If nothing needs it any more, run "tenant-cdc sources release ${source}".`
   );
 }
 
@@ -69,7 +69,9 @@ export async function dropSlot(session: Session, name: string): Promise<void> {
 }
 
 /** Gives the position from which the slot has every commit. */
-export async function createSlot(session: Session, name: string): Promise<bigint> {
+export async function createSlot(session: Session, name: string, signal: AbortSignal): Promise<bigint> {
+  const giveUp = (): Promise<void> => session.close();
+  signal.addEventListener("abort", giveUp);
   try {
     // The server waits for the transactions that are open, and does so as for a lock.
     await session.run(`begin; set local lock_timeout = 0; set local statement_timeout = ${CREATE_TIMEOUT_MS}`);
@@ -83,5 +85,7 @@ export async function createSlot(session: Session, name: string): Promise<bigint
       `The slot ${name} cannot be made while a transaction that has written stays open. Wait for it, or find it with: ` +
         "SELECT pid, xact_start FROM pg_stat_activity WHERE backend_xid IS NOT NULL;",
     );
+  } finally {
+    signal.removeEventListener("abort", giveUp);
   }
 }

@@ -13,13 +13,31 @@ export class PostgresUpstream implements Upstream {
 
   progress(text: string | null): TableProgress[] {
     const cursor = readCursor(text);
-    return (cursor?.plan.tables ?? []).map(([table, { rows }]): TableProgress => {
-      const at = cursor?.plan.snapshots.findIndex((one) => one.table === table) ?? -1;
-      const estimated_rows = cursor?.plan.snapshots[at]?.estimate;
-      if (estimated_rows === undefined) return { table, state: "streaming", rows, estimated_rows: null };
-      const progress = at === 0 ? cursor?.progress : null;
-      return { table, state: progress ? "reading" : "waiting", rows: progress?.rows ?? 0, estimated_rows };
+    if (cursor === undefined) return [];
+    const { tables, stopped, snapshots } = cursor.plan;
+    const followed = tables.map(([table, { rows }]): TableProgress => {
+      const at = snapshots.findIndex((one) => one.table === table);
+      const estimated_rows = snapshots[at]?.estimate;
+      if (estimated_rows === undefined) return { table, state: "streaming", problem: null, rows, estimated_rows: null };
+      const progress = at === 0 ? cursor.progress : null;
+      return {
+        table,
+        state: progress ? "reading" : "waiting",
+        problem: null,
+        rows: progress?.rows ?? 0,
+        estimated_rows,
+      };
     });
+    const others = stopped.map(
+      ([table, problem]): TableProgress => ({
+        table,
+        state: problem ? "stopped" : "absent",
+        problem,
+        rows: null,
+        estimated_rows: null,
+      }),
+    );
+    return [...followed, ...others];
   }
 
   async heldLogBytes(): Promise<number | null> {

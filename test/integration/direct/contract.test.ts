@@ -22,7 +22,13 @@ async function newTable(): Promise<Stream> {
   const source = { type: "postgres", url: postgres.url(), slot: table } as const;
   const written = { sources: { kds: source }, tables: { [table]: { key: "id", store: { value: "one" } } } };
   const { tables } = parseConfig(JSON.stringify(written), "tenant-cdc.yaml");
-  const rest = { tables, knownTables: new Set<string>(), once: false, requests: async () => [] };
+  const rest = {
+    tables,
+    knownTables: new Set<string>(),
+    once: false,
+    signal: new AbortController().signal,
+    requests: async () => [],
+  };
   return {
     publish: async (bodies) =>
       void (await client.query(`insert into ${table} (body) select unnest($1::text[])`, [bodies])),

@@ -116,6 +116,13 @@ it("follows a partitioned table through moves, and partitions that come and go",
   expect(await step(attach)).toBe(1);
   await step("update sales set note = 'changed' where id = 5000; alter table sales detach partition sales_1");
   await step("truncate sales_3");
+  const bounds = "for values from (10) to (20)";
+  await step(`alter table sales detach partition sales_2; delete from sales_2 where id = 15;
+    alter table sales attach partition sales_2 ${bounds}`);
+  await step(`create table sales_4 partition of sales for values from (30) to (40);
+    insert into sales values (6000, 35, 'a'); commit; drop table sales_4`);
+  await step("alter table sales add currency text not null default 'EUR'");
+  await app.expectLoaded("sales", "id, currency");
   await app.expectClean();
 });
 
@@ -165,4 +172,76 @@ it("holds back a commit that still waits for a standby, which a snapshot would n
   await run.stop();
   await app.ok("run", "--once");
   await app.expectShop();
+});
+
+it("sends no new child to the former owner of a parent that DDL has moved", async () => {
+  const app = await App.create(postgres.server);
+  const run = app.start("run");
+  await app.expectSoon("items", "id", ITEMS);
+  await app.sql("update items set note = 'warm'");
+  await app.expectSoon("items", "id, note", ITEMS);
+  await app.sql("alter table orders alter shop type text using case id when 1 then 'b' else shop end");
+  await app.sql("insert into items values (11, 1, 'only for tb')");
+  await app.expectSoon("items", "id, note", ITEMS);
+  await app.sql(`create table copy (like orders including all); insert into copy select id, 'b', note from orders;
+    insert into copy values (4, 'a', 'kept'); alter table orders rename to former; alter table copy rename to orders`);
+  await app.sql("insert into items values (31, 3, 'only for tb'), (40, 4, 'kept')");
+  await app.expectSoon("items", "id, note", ITEMS);
+  await run.stop();
+  expect(app.raw("tb")).toContain("only for tb");
+  expect(app.raw("ta")).not.toContain("only for tb");
+});
+
+it("reads every row by a key whose order is an extension's, in a schema off the search path", async () => {
+  const schema = `create schema extensions; create extension citext schema extensions;
+    create table people (email extensions.citext primary key, shop text);
+    insert into people select case when n % 3 = 0 then upper(md5(n::text)) else md5(n::text) end, substr('ab', n % 2 + 1, 1)
+    from generate_series(1, 3000) n`;
+  const app = await App.create(postgres.server, schema, { people: { key: "email", store: "shop" } });
+  await app.ok("run", "--once");
+  await app.expectLoaded("people", "count(*)");
+});
+
+it("stops a table that loses its key, frees the application's writes, and resumes once it is mended", async () => {
+  const tables = { ...SHOP_TABLES, notes: { key: "id", store: "shop" }, later: { key: "id", store: "shop" } };
+  const notes = "create table notes (id int primary key, shop text); insert into notes values (1, 'a'), (2, 'b')";
+  const app = await App.create(postgres.server, SHOP + notes, tables);
+  const run = app.start("run");
+  const states = async () =>
+    Object.fromEntries((await app.json("status")).upstreams[0].tables.map(({ table, state }) => [table, state]));
+  await app.expectSoon("notes", "id");
+  await app.sql("create table later (id int, shop text); alter table orders drop constraint orders_pkey");
+  await app.ok("snapshot", "app", "notes");
+  const stopped = { orders: "stopped", items: "stopped", later: "stopped", notes: "streaming" };
+  await expect.poll(states, { timeout: 30_000 }).toEqual(stopped);
+  expect(await app.ok("status")).toContain("ADD PRIMARY KEY");
+  await app.sql(
+    "update orders set shop = 'b' where id = 1; delete from items where id = 20; insert into notes values (3, 'a')",
+  );
+  await app.expectSoon("notes", "id");
+  expect((await app.json("verify", "--against-source")).sources[0].skipped_tables).toEqual([
+    "items",
+    "orders",
+    "later",
+  ]);
+
+  await app.sql("alter table orders add primary key (id); alter table later add primary key (id)");
+  await app.ok("snapshot", "app", "notes");
+  await app.expectSoon("items", "id", ITEMS);
+  expect((await run.stop()).code).toBe(0);
+  await app.ok("run", "--once");
+  await app.expectShop();
+  await app.expectClean();
+});
+
+it("refuses a key that two rows could share, and a rule on a value that the log may not give", async () => {
+  const schema = `create table lines (shop text, id int, primary key (shop, id));
+    create table mixed (id int primary key, a text, b text, shop text generated always as (a || b) stored)`;
+  const app = await App.create(postgres.server, schema, {
+    lines: { key: "id", store: "shop" },
+    mixed: { key: "id", store: "shop" },
+  });
+  const { code, stdout } = await app.cli("check");
+  expect(code).toBe(1);
+  expect(stdout).toMatch(/public.lines: Two rows could share its key.*\n +public.mixed: Its rules read shop/);
 });

@@ -50,9 +50,9 @@ it("goes from a URL to a warehouse for each account, and for each that comes lat
     held_log_bytes: expect.any(Number),
     error: null,
     tables: [
-      { table: "accounts", state: "streaming", rows: 2, estimated_rows: null },
-      { table: "courses", state: "streaming", rows: 2, estimated_rows: null },
-      { table: "lessons", state: "streaming", rows: 3, estimated_rows: null },
+      { table: "accounts", state: "streaming", problem: null, rows: 2, estimated_rows: null },
+      { table: "courses", state: "streaming", problem: null, rows: 2, estimated_rows: null },
+      { table: "lessons", state: "streaming", problem: null, rows: 3, estimated_rows: null },
     ],
   });
   const { code, stderr } = await run.stop();

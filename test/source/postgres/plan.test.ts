@@ -26,7 +26,15 @@ function definitionsWith(changes: Record<string, object> = {}) {
       const parts = { oid, name, columns: [column], leaves: [{ oid, file: oid, rows: 5 }], membership: { oid } };
       return [
         name,
-        { ...parts, key: ["id"], uniqueKeys: [], identities: [], ...changes[name] } as unknown as Definition,
+        {
+          ...parts,
+          key: ["id"],
+          ruleColumns: ["id"],
+          filled: [],
+          uniqueKeys: [],
+          identities: [],
+          ...changes[name],
+        } as unknown as Definition,
       ];
     }),
   );
@@ -36,12 +44,21 @@ function review(cursor: Cursor, changes = {}, wanted = {}) {
   const known = new Set(cursor.plan.tables.map(([name]) => name));
   return replan(
     cursor,
-    { tables, definitions: definitionsWith(changes), known, time: 900 },
+    { tables, definitions: definitionsWith(changes), stopped: new Map(), known, time: 900 },
     new Map(Object.entries(wanted)),
   );
 }
 
-const plan = { slot: "s", history: null, shift: 0n, lastRequest: 0, tables: [], snapshots: [], rereads: [] };
+const plan = {
+  slot: "s",
+  history: null,
+  shift: 0n,
+  lastRequest: 0,
+  tables: [],
+  stopped: [],
+  snapshots: [],
+  rereads: [],
+};
 const first = review({ lsn: 100n, skip: 0, progress: null, plan });
 const settled = first.plan.snapshots.reduce((cursor) => withSnapshotDone(withSnapshotBegun(cursor)), first);
 const listed = ({ plan }: Cursor) =>
@@ -64,7 +81,15 @@ test("the snapshot in hand goes on, unless it is asked for again", () => {
   const reading = withSnapshotBegun(review(settled, {}, { avatars: "whole" }));
   expect(review(reading, {}, { members: "whole" })).toMatchObject({ progress: reading.progress });
   expect(listed(review(reading, {}, { members: "whole" }))).toEqual(["avatars sweep", "members sweep"]);
-  expect(review(reading, {}, { avatars: "whole" }).progress).toBeNull();
+  const further = { ...reading, progress: { after: ["7"], rows: 7 } };
+  expect(review(further, {}, { avatars: "whole" }).progress).toEqual({ after: null, rows: 0 });
+});
+
+test("a partition that goes during a snapshot does not start it again, and lets tables with a gap go first", () => {
+  const reading = { ...withSnapshotBegun(first), progress: { after: ["7"], rows: 7 } };
+  const reviewed = review(reading, { members: { isPartitioned: true, leaves: [] } });
+  expect(reviewed.progress).toBe(reading.progress);
+  expect(listed(reviewed)).toEqual(["members", "users gap", "avatars gap", "countries gap", "members sweep"]);
 });
 
 test("a sweep is never later than a change that follows it", () => {
