@@ -5,7 +5,7 @@ import type { Message, Transport } from "../model/message.js";
 import { type Control, requireSource } from "../operations/control.js";
 import { listHeld } from "../operations/held.js";
 import { type HeldGroup, readStatus, type TenantStatus } from "../operations/status.js";
-import { TenantRows } from "../operations/tenant-rows.js";
+import { TenantRowsOpener } from "../operations/tenant-rows.js";
 import { Router, WINDOW_LIMITS } from "../router/router.js";
 import { applySetup } from "../router/setup.js";
 import type { Counts } from "../rows/catalog.js";
@@ -13,7 +13,6 @@ import type { Chunk, Source } from "../source/source.js";
 import { openScratchState } from "../state/open.js";
 import { readMappings } from "../state/registries.js";
 import { readSource, takeSource } from "../state/sources.js";
-import type { Sql } from "../state/sql.js";
 import { within } from "./deadline.js";
 import { fillRegistries, type Imports } from "./scratch.js";
 import { openFiles } from "./source.js";
@@ -72,9 +71,10 @@ export async function routeSample(config: Config, options: SampleOptions): Promi
     await route(control, source, sample);
     const status = await readStatus(control);
     const tenants: SampleTenant[] = [];
+    const opener = new TenantRowsOpener(state);
     for (const { tenant_id, company_id, blocked_reason, pending_batches } of status.tenants) {
       if (pending_batches === 0) continue;
-      tenants.push({ tenant_id, company_id, blocked_reason, rows: await countRows(state, config, tenant_id) });
+      tenants.push({ tenant_id, company_id, blocked_reason, rows: await countRows(opener, config, tenant_id) });
     }
     const mappings = (await readMappings(state)).filter((one) => one.source === source && one.status === "active");
     return {
@@ -161,8 +161,8 @@ class Sample implements Source {
   }
 }
 
-async function countRows(sql: Sql, config: Config, tenantId: string): Promise<Record<string, number>> {
-  const rows = await TenantRows.open(sql, tenantId);
+async function countRows(opener: TenantRowsOpener, config: Config, tenantId: string): Promise<Record<string, number>> {
+  const rows = await opener.open(tenantId);
   const counts: [string, number][] = [];
   for (const table of config.tables.keys()) {
     let count = 0;

@@ -18,6 +18,7 @@ import { addRowsCommands } from "./rows.js";
 import { addRunCommand } from "./run.js";
 import { addSimulateCommand } from "./simulate.js";
 import { addSourcesCommands } from "./sources.js";
+import { addStateCommands } from "./state.js";
 import { addStatusCommand } from "./status.js";
 import { addTenantsCommands } from "./tenants.js";
 import { addWarehouseCommands } from "./warehouse.js";
@@ -51,6 +52,7 @@ for (const add of [
   addSourcesCommands,
   addBatchesCommands,
   addWarehouseCommands,
+  addStateCommands,
   addAuditCommand,
   addSimulateCommand,
 ]) {

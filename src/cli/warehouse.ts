@@ -46,7 +46,12 @@ export function addWarehouseCommands(program: Command): void {
     .action(async (tenant: string | undefined, flags: Flags & { againstSource?: boolean }, command: Command) => {
       const { verifyTenant } = await import("../operations/verify.js");
       const sources = flags.againstSource ? await withControl(command, verifySources) : undefined;
-      const tenants = await forTenants(command, tenant, verifyTenant);
+      const { TenantRowsOpener } = await import("../operations/tenant-rows.js");
+      let opener: InstanceType<typeof TenantRowsOpener> | undefined;
+      const tenants = await forTenants(command, tenant, (control, destinations, id) => {
+        opener ??= new TenantRowsOpener(control.state);
+        return verifyTenant(control, destinations, id, opener);
+      });
       if (sources !== undefined && flags.json) await print(toJson({ tenants, sources }));
       else await printVerifications(flags, tenants, sources ?? []);
       if (![...tenants, ...(sources ?? [])].every(matches)) process.exitCode = 1;

@@ -11,9 +11,12 @@ const server = {
   timeout: duration.optional().describe("How long one statement may take. The default is 2m."),
 };
 
+const LOAD_EVERY = "Loads a tenant at most this often, unless it has a backlog, a rebuild or a purge.";
+const loadEvery = duration.optional().describe(`${LOAD_EVERY} The default is as soon as it has changes.`);
+
 export const warehouse = z.discriminatedUnion("type", [
-  z.strictObject({ type: z.literal("duckdb"), path: text.optional() }),
-  z.strictObject({ type: z.literal("postgres"), url: postgresUrl, ...server }),
+  z.strictObject({ type: z.literal("duckdb"), path: text.optional(), load_every: loadEvery }),
+  z.strictObject({ type: z.literal("postgres"), url: postgresUrl, load_every: loadEvery, ...server }),
   z.strictObject({
     type: z.literal("redshift"),
     url: serverUrl(
@@ -23,6 +26,8 @@ export const warehouse = z.discriminatedUnion("type", [
     ),
     iam_role: text.describe("The ARN of the role that COPY reads the lake with, or default."),
     region: text.optional().describe("The lake's region, if it is not the cluster's."),
+    // A cluster takes only a few commits a second, and Serverless bills for as long as any come.
+    load_every: duration.prefault("1m").describe(LOAD_EVERY),
     ...server,
   }),
 ]);

@@ -29,7 +29,7 @@ import type { Sql } from "../state/sql.js";
 import { markErased, readLoad } from "../state/tenant-loads.js";
 import { type Control, requireTenant } from "./control.js";
 import { type KeptHistory, readKeptHistory } from "./history.js";
-import { TenantRows } from "./tenant-rows.js";
+import { TenantRowsOpener } from "./tenant-rows.js";
 import { SourceReader } from "./view.js";
 
 export interface ErasurePlan {
@@ -73,7 +73,7 @@ export async function planErasure(control: Control, lake: Lake, tenantId: string
 
   let images = 0;
   let shared_rows = 0;
-  const rows = await TenantRows.open(state, tenantId);
+  const rows = await new TenantRowsOpener(state).open(tenantId);
   const goes = ({ scope, store }: Row, source: string): boolean =>
     directory.isErased(source, scope.account.name, store ?? "");
   for (const table of rows.tables) {

@@ -1,9 +1,12 @@
+import { groupBy } from "../base/group-by.js";
 import { EVERYONE } from "../model/link.js";
 import { stateOf } from "../ownership/copies.js";
 import type { Row } from "../ownership/row.js";
 import { tableOf } from "../ownership/rules.js";
 import { filterOf } from "../policy/filter.js";
+import type { Directory, Mapping } from "../registry/directory.js";
 import type { Values } from "../rows/content.js";
+import { readMeta } from "../state/meta.js";
 import { readMappingHistory, readRegistries } from "../state/registries.js";
 import { rowsOwnedBy } from "../state/rows.js";
 import { readSources } from "../state/sources.js";
@@ -18,11 +21,41 @@ interface Part {
   readonly stores: readonly string[];
 }
 
+/** Opens the rows of one tenant after another. What they all need is read again only when the state has changed. */
+export class TenantRowsOpener {
+  #registries:
+    | { readonly revision: number; readonly directory: Directory; readonly byTenant: Map<string, Mapping[]> }
+    | undefined;
+  readonly #readers = new Map<number, readonly [version: string, SourceReader]>();
+
+  constructor(private readonly sql: Sql) {}
+
+  async open(tenantId: string): Promise<TenantRows> {
+    const { sql } = this;
+    const { revision } = await readMeta(sql);
+    if (this.#registries?.revision !== revision) {
+      const byTenant = groupBy(await readMappingHistory(sql), ({ tenant_id }) => tenant_id);
+      this.#registries = { revision, byTenant, directory: (await readRegistries(sql)).directory };
+    }
+    const { directory, byTenant } = this.#registries;
+    const parts: Part[] = [];
+    for (const source of await readSources(sql)) {
+      const version = `${revision} ${source.turn}`;
+      const [known, cached] = this.#readers.get(source.id) ?? [];
+      const reader = (known === version && cached) || (await SourceReader.open(sql, source, directory));
+      this.#readers.set(source.id, [version, reader]);
+      const own = (byTenant.get(tenantId) ?? []).flatMap((one) => (one.source === source.name ? one.store_guid : []));
+      parts.push({ reader, stores: [...new Set([...own, EVERYONE])] });
+    }
+    return new TenantRows(sql, tenantId, parts);
+  }
+}
+
 /** Reads the live rows that the state says a tenant has. */
 export class TenantRows {
   readonly tables: readonly string[];
 
-  private constructor(
+  constructor(
     private readonly sql: Sql,
     private readonly tenantId: string,
     private readonly parts: readonly Part[],
@@ -30,17 +63,6 @@ export class TenantRows {
     this.tables = [
       ...new Set(parts.flatMap(({ reader }) => [...reader.catalog.scopes.values()].map(({ table }) => table))),
     ];
-  }
-
-  static async open(sql: Sql, tenantId: string): Promise<TenantRows> {
-    const history = (await readMappingHistory(sql)).filter(({ tenant_id }) => tenant_id === tenantId);
-    const { directory } = await readRegistries(sql);
-    const parts: Part[] = [];
-    for (const source of await readSources(sql)) {
-      const own = history.flatMap((mapping) => (mapping.source === source.name ? mapping.store_guid : []));
-      parts.push({ reader: await SourceReader.open(sql, source, directory), stores: [...new Set([...own, EVERYONE])] });
-    }
-    return new TenantRows(sql, tenantId, parts);
   }
 
   /** What the column policy in force gives the tenant of a row. */

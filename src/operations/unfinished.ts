@@ -1,3 +1,4 @@
+import { groupBy } from "../base/group-by.js";
 import { readAudit } from "../state/audit.js";
 import { type Chore, readChores } from "../state/chores.js";
 import type { Sql } from "../state/sql.js";
@@ -15,9 +16,10 @@ export interface UnfinishedChore {
 const REBUILD: Chore = { kind: "rebuild" };
 
 export async function readUnfinished(sql: Sql, loads: readonly TenantLoad[]): Promise<UnfinishedChore[]> {
-  const chores = await readChores(sql);
+  const only = loads.length === 1 ? loads[0]?.tenant.tenantId : undefined;
+  const chores = groupBy(await readChores(sql, only), ({ tenant_id }) => tenant_id);
   return loads.flatMap(({ tenant: { tenantId: tenant_id }, must_clear, error }): UnfinishedChore[] => {
-    const own = chores.filter((record) => record.tenant_id === tenant_id).map(({ chore }) => chore);
+    const own = (chores.get(tenant_id) ?? []).map(({ chore }) => chore);
     const rebuilds = must_clear || own.some(({ kind }) => kind === "rebuild");
     const all: Chore[] = [...(rebuilds ? [REBUILD] : []), ...own.filter(({ kind }) => kind !== "rebuild")];
     return all.map((one) => ({

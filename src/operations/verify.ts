@@ -9,7 +9,7 @@ import { readSources } from "../state/sources.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 import type { Shape } from "../values/shape.js";
 import { type Control, requireTenant } from "./control.js";
-import { TenantRows } from "./tenant-rows.js";
+import { TenantRowsOpener } from "./tenant-rows.js";
 import { readUnfinished } from "./unfinished.js";
 import { checkDestination } from "./warehouses.js";
 
@@ -31,22 +31,23 @@ export interface Verification {
 
 const MAX_LISTED = 100_000;
 
-/** Compares a tenant's warehouse with the state, value for value. */
+/** Compares a tenant's warehouse with the state, value for value. Pass one `opener` for many tenants. */
 export async function verifyTenant(
   control: Control,
   destinations: Destinations,
   tenantId: string,
+  opener: TenantRowsOpener = new TenantRowsOpener(control.state),
 ): Promise<Verification> {
   const turns = async (): Promise<string> => (await readSources(control.state)).map(({ turn }) => turn).join();
   const load = await requireTenant(control.state, tenantId);
   let pass = newPass();
   try {
     const before = await turns();
-    pass = await compare(control, destinations, load, () => true);
+    pass = await compare(control, destinations, opener, load, () => true);
     // A row can pass between two of the tenant's stores with no batch, and so slip past the scan. Not twice, though.
     if (pass.differences.size > 0 && pass.unlisted.length === 0 && before !== (await turns())) {
       const first = pass.differences;
-      pass = await compare(control, destinations, await requireTenant(control.state, tenantId), (name) =>
+      pass = await compare(control, destinations, opener, await requireTenant(control.state, tenantId), (name) =>
         first.has(name),
       );
     }
@@ -86,6 +87,7 @@ function newPass(): Pass {
 async function compare(
   { config, state }: Control,
   destinations: Destinations,
+  opener: TenantRowsOpener,
   load: TenantLoad,
   suspected: (name: string) => boolean,
 ): Promise<Pass> {
@@ -114,7 +116,7 @@ async function compare(
   await catchUp();
 
   const pass = newPass();
-  const rows = await TenantRows.open(state, tenantId);
+  const rows = await opener.open(tenantId);
   const shapes = new Map<string, Shape>();
   async function* expected(table: string): AsyncGenerator<Change[]> {
     for await (const page of rows.pages(table)) {

@@ -8,6 +8,7 @@ import type { Sql } from "../state/sql.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 import type { QueryResult } from "../warehouse/warehouse.js";
 import { type Control, requireTenant } from "./control.js";
+import { Spool } from "./spool.js";
 import { readUnfinished } from "./unfinished.js";
 
 async function destinationOf(
@@ -32,7 +33,7 @@ export async function checkDestination(sql: Sql, { warehouse, target }: Destinat
   checkLedger(found, (await readMeta(sql)).state_id, load, since);
 }
 
-/** Runs read-only SQL on one tenant's warehouse. */
+/** Runs read-only SQL on one tenant's warehouse. That is let go as soon as it has answered, since its loads wait for a query. */
 export async function queryTenant<T>(
   control: Control,
   destinations: Destinations,
@@ -42,12 +43,22 @@ export async function queryTenant<T>(
 ): Promise<T> {
   const load = await requireTenant(control.state, tenantId);
   const { warehouse, target } = await destinationOf(control, destinations, load);
+  const spool = await Spool.open();
   try {
-    return await warehouse.query(target, sql, use);
+    const { using } = await warehouse.query(target, sql, async ({ columns, rows }) => {
+      const using = use({ columns, rows: spool.rows() });
+      // It is awaited once the warehouse is closed.
+      using.catch(() => {});
+      await spool.fill(rows);
+      return { using };
+    });
+    return await using;
   } catch (error) {
     // A warehouse cannot tell that it was lost from never having been loaded.
     if (error instanceof UsageError && (await warehouse.ledger(target)) === null) checkLedger(null, "", load, []);
     throw error;
+  } finally {
+    await spool.close();
   }
 }
 

@@ -13,6 +13,7 @@ import { addIntent } from "../state/intents.js";
 import { interruptRouters } from "../state/meta.js";
 import { hasOwnedRows, resetRows } from "../state/rows.js";
 import type { Definition, Setup } from "../state/setup.js";
+import { addSnapshotRequest } from "../state/snapshot-requests.js";
 import type { SourceRecord } from "../state/sources.js";
 import { addSource, readSources, saveSetup } from "../state/sources.js";
 import type { Sql, State } from "../state/sql.js";
@@ -206,6 +207,8 @@ export async function saveChanges(sql: Sql, changes: readonly SetupChange[], pur
     if (reset.length > 0) await resetRows(sql, reset);
     if (otherHome.length > 0) await resetScopes(sql, otherHome);
     await saveSetup(sql, source.id, JSON.stringify(setup));
+    // If such a table is back by the next run, a source that reads its database would not know that its rows have gone.
+    if (tables.removed.length > 0) await addSnapshotRequest(sql, source.id, tables.removed);
     if (Object.values(tables).some((names) => names.length > 0))
       await addIntent(sql, source.id, { kind: "change_rules", ...tables, purges });
     for (const { name: table, history } of setup.tables) {

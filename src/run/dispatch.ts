@@ -82,8 +82,13 @@ export class Dispatcher {
       this.#atFinish = new Map((await readLoads(state)).map((load) => [load.tenant.tenantId, load]));
     }
     const now = Date.now();
-    const due = await readDueTenants(state, now, now - (plan.config.export_every ?? now));
-    if (finishing) return due.filter((tenant) => isUnfinished(tenant, this.#atFinish?.get(tenant.tenant_id)));
+    const waiting = await readDueTenants(state, now, now - (plan.config.export_every ?? now));
+    if (finishing) return waiting.filter((tenant) => isUnfinished(tenant, this.#atFinish?.get(tenant.tenant_id)));
+    const due = waiting.filter(
+      ({ warehouse, waiting_since }) =>
+        // Another machine's clock may be ahead.
+        Math.abs(now - waiting_since) >= (plan.config.warehouses.get(warehouse ?? "")?.load_every ?? 0),
+    );
     this.#waitingSince = new Map(due.map(({ tenant_id }) => [tenant_id, this.#waitingSince.get(tenant_id) ?? now]));
     if (!this.loading.told.routersBehind) return due;
     // DuckDB loads run on this machine. A burst of them would take the router's core.

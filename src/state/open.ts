@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, FatalError, messageOf, UsageError } from "../base/errors.js";
 import type { Config } from "../config/config.js";
@@ -19,11 +19,23 @@ export function stateFile({ data_dir }: Pick<Config, "data_dir">): string {
   return join(data_dir, "state.db");
 }
 
+const MOVED = "This state has been moved to PostgreSQL. Set state to its URL in the configuration.";
+
+/** It outlasts the embedded state's file, so that a configuration that lacks `state` does not start a new, empty one. */
+function movedFile({ data_dir }: Pick<Config, "data_dir">): string {
+  return join(data_dir, "state.moved");
+}
+
+export function markMoved(config: Pick<Config, "data_dir">): void {
+  writeFileSync(movedFile(config), `${MOVED}\n`, { flush: true });
+}
+
 /** Opens the state, creating or migrating it if need be. */
 export async function openState(config: Pick<Config, "data_dir" | "state">): Promise<State> {
   let state: State | undefined;
   try {
     if (config.state === undefined) {
+      if (existsSync(movedFile(config))) throw new UsageError(MOVED);
       makeDataFolder(config.data_dir);
       state = await (await import("./sqlite.js")).openSqlite(stateFile(config));
     } else {

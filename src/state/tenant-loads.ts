@@ -63,6 +63,8 @@ export interface DueTenant {
   readonly pending_changes: number;
   readonly loaded_sequence: number;
   readonly erased: number;
+  /** When it was last loaded, or when a batch was made that that load had no room for. Zero if it has chores. */
+  readonly waiting_since: number;
 }
 
 /**
@@ -71,8 +73,11 @@ export interface DueTenant {
  */
 export function readDueTenants(sql: Sql, now: number, exportBefore: number): Promise<DueTenant[]> {
   return sql.all<DueTenant>(
-    `select l.tenant_id, t.warehouse, l.attempts, l.pending_changes, l.loaded_sequence, l.erased
+    `select l.tenant_id, t.warehouse, l.attempts, l.pending_changes, l.loaded_sequence, l.erased,
+       case when l.must_clear = 1 or l.tenant_id in (select tenant_id from chores) then 0
+         when b.created_at < l.loaded_at then b.created_at else coalesce(l.loaded_at, 0) end as waiting_since
      from tenant_loads l left join tenants t on t.tenant_id = l.tenant_id and t.is_current = 1
+     left join batches b on b.tenant_id = l.tenant_id and b.sequence = l.loaded_sequence + 1
      where l.retry_at <= ? and (
        (t.active = 1 and l.paused = 0 and l.erased = 0 and (l.last_sequence > l.loaded_sequence or l.must_clear = 1
          or ((l.owes_export = 1 or (l.exported_at < ? and l.loaded_batch <> coalesce(l.exported_batch, '')))

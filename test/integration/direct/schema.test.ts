@@ -88,6 +88,12 @@ it("catches up with a table that left the configuration for a while, or was repl
   await app.ok("run", "--once");
   await app.expectShop();
 
+  app.setTables({ orders: SHOP_TABLES.orders });
+  await app.ok("config", "apply", "--keep-history");
+  app.setTables(SHOP_TABLES);
+  await app.ok("run", "--once");
+  await app.expectShop();
+
   await app.sql(`create table copy (like orders including all); insert into copy values (2, 'a', 'copied'), (3, 'b', 'copied');
     drop table orders; alter table copy rename to orders`);
   await app.ok("run", "--once");
