@@ -164,7 +164,7 @@ class Survey {
 
   async add(reader: SourceReader, rows: readonly Row[]): Promise<void> {
     const { sql, registries } = this;
-    const known = { directory: registries.directory, registries, catalog: reader.catalog, rules: reader.rules };
+    const known = { directory: registries.directory, registries, catalog: reader.catalog };
     for (const row of rows.filter(({ content }) => content.state !== "former")) {
       const counts = this.tables.get(row.table) ?? { rows: 0, deleted: 0 };
       this.tables.set(row.table, {

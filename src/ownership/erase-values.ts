@@ -5,7 +5,6 @@ import { isOlder } from "../rows/order.js";
 import { retract, tenantsEverOf } from "./grounds.js";
 import { reconfirm } from "./resend.js";
 import type { Row } from "./row.js";
-import { tableOf } from "./rules.js";
 import { LEAVES } from "./send.js";
 import { settle, tenantsOf, withdraw } from "./settle.js";
 import type { Window } from "./window.js";
@@ -51,13 +50,11 @@ export function eraseEarlierValues(
 }
 
 /** The tenants that have the row or have had it. Where that is not known, all that its account has ever had. */
-export function possibleHoldersOf(
-  known: Pick<Window, "directory" | "registries" | "catalog" | "rules">,
-  row: Row,
-): Set<string> {
+export function possibleHoldersOf(known: Pick<Window, "directory" | "registries" | "catalog">, row: Row): Set<string> {
   const { formerHolders } = row;
-  // An earlier row with this key may have expired, and left its versions in any tenant's history.
-  const mayHaveExpired = row.scope.facts.horizon !== null && tableOf(known.rules, row.table)?.history;
+  // An earlier row with this key may have expired, and with it the list of its tenants. Its values can outlast its record: in a
+  // history, in dead bytes, and in raw objects, which expire by when they were written and only once they have loaded.
+  const mayHaveExpired = row.scope.facts.horizon !== null;
   const isKnown =
     formerHolders !== "any" && !mayHaveExpired && !row.isUnseen && row.id >= known.catalog.progress.holdersKnownFrom;
   return isKnown ? new Set([...tenantsOf(row), ...formerHolders]) : tenantsEverOf(known, row.scope.account.name);

@@ -241,3 +241,22 @@ scenario(
   },
   { ...settings, retain: "1d" },
 );
+
+scenario(
+  "the values of a key's expired row go from its tenant's lake, although the key is now another tenant's",
+  async (p) => {
+    // The stream is read long after its commits, so the record is due to expire well before the raw object.
+    p.wait(100 * 86_400_000);
+    await p.play(
+      create("members", person("Ada Secret")),
+      remove("members", { id: 1 }),
+      create("members", person("Bob", "north", 2)),
+    );
+    await p.play();
+    await p.play(create("members", person("gone", "south")));
+    expect(p.lakeText("t1")).toContain("Secret");
+    expect(await erase(p, { table: "members" })).toMatchObject({ tenants: ["t1", "t2"] });
+    expect(await everything(p)).not.toContain("Secret");
+  },
+  { ...settings, retain: "1d" },
+);
