@@ -1,6 +1,6 @@
 import type { Erasure, Visit } from "../model/task.js";
 import { eraseImages } from "../rows/content.js";
-import { eraseKey, isErasedKey } from "../rows/keys.js";
+import { eraseKey, isErasedKey, isTextKey } from "../rows/keys.js";
 import { isOlder } from "../rows/order.js";
 import { retract, tenantsEverOf } from "./grounds.js";
 import { reconfirm } from "./resend.js";
@@ -46,7 +46,9 @@ export function eraseEarlierValues(
     retract(window, tenants, { ended: "all", account: scope.account.name, table, key, through, erasure });
   for (const tenant of holders) reconfirm(window, row, tenant);
   settle(window, row);
-  if (!row.exists) eraseKey(row);
+  if (row.exists) return;
+  if (isTextKey(row)) row.remember({ hadTextKey: true });
+  eraseKey(row);
 }
 
 /** The tenants that have the row or have had it. Where that is not known, all that its account has ever had. */

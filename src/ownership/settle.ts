@@ -290,7 +290,8 @@ function erase(window: Window, row: Row): void {
   const named = [row.parent, ...row.claims.map(({ target }) => target)];
   if (row.held === null) setClaims(window, row, [], null);
   eraseImages(row);
-  row.remember({ tie: undefined });
+  // The children that are parked beneath it must now follow it, or their values would be kept.
+  row.remember({ tie: undefined, hadTextKey: undefined });
   for (const one of [row.held === null ? row : null, ...named.filter((other) => other?.isUnseen)]) {
     if (one === null) continue;
     eraseKey(one);

@@ -159,6 +159,8 @@ export interface Past {
   readonly formers?: readonly number[];
   /** Its earlier values were erased when it had this version. The arrival is that of the first message after the erasure. */
   readonly erased?: Stamp & { readonly erasure: number };
+  /** Such an erasure has left only a digest of its key, which was text. Its newer children must stay parked: see `lives.ts`. */
+  readonly hadTextKey?: true;
 }
 
 export class RowContent implements Stamp {

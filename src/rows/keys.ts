@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Comparison } from "../values/key-value.js";
-import { loosestSpelling, sameKey } from "../values/key-value.js";
+import { hasText, loosestSpelling, sameKey } from "../values/key-value.js";
 import type { RowContent } from "./content.js";
 import type { Scope } from "./scope.js";
 
@@ -18,6 +18,11 @@ const ERASED = '"erased:';
 
 export function isErasedKey(key: string): boolean {
   return key.startsWith(ERASED);
+}
+
+/** Whether the row's key has other spellings that a database may take for it. */
+export function isTextKey({ key, past }: RowContent): boolean {
+  return isErasedKey(key) ? past?.hadTextKey === true : hasText(key);
 }
 
 export function hasKey(row: RowContent, key: string, comparisons: readonly Comparison[]): boolean {

@@ -1,8 +1,7 @@
 import type { Stamp } from "../model/version.js";
 import { isSnapshotRank } from "../model/version.js";
-import { hasText } from "../values/key-value.js";
 import type { RowContent } from "./content.js";
-import { isErasedKey } from "./keys.js";
+import { isTextKey } from "./keys.js";
 import { compare, isOlder, stampOf } from "./order.js";
 
 // A key can name one row, and later another. These tell which of the two a child or a claim means.
@@ -43,7 +42,7 @@ export function detachmentOf(child: RowContent, parent: RowContent): "key_used_a
   if (!/^[ms]/.test(written.rank ?? "") || scope.facts.keyComparisons.includes("caseless")) return undefined;
   const deleted = (content.state === "deleted" && content.at) || parent;
   const isNewer = compare(written, deleted, scope) > 0 && (written.time ?? Infinity) >= (deleted.time ?? 0);
-  return isNewer && !isErasedKey(parent.key) && hasText(parent.key) ? "other_spelling" : undefined;
+  return isNewer && isTextKey(parent) ? "other_spelling" : undefined;
 }
 
 /**

@@ -6,7 +6,7 @@ import {
   startRowErasure,
 } from "../../src/operations/row-erasure.js";
 import { switchTenant } from "../../src/operations/tenants.js";
-import { create, remove, TOAST, update } from "../support/events.js";
+import { binlog, create, remove, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
 
@@ -259,4 +259,21 @@ scenario(
     expect(await everything(p)).not.toContain("Secret");
   },
   { ...settings, retain: "1d" },
+);
+
+scenario(
+  "a child that may mean another spelling of a deleted key stays parked when that key is erased",
+  async (p) => {
+    await p.play(
+      create("people", { id: "ada", store: "north" }, binlog(10)),
+      remove("people", { id: "ada" }, binlog(20)),
+      create("people", { id: "ADA", store: "south" }, binlog(30)),
+      create("notes", { id: 5, person_id: "ada" }, binlog(40)),
+    );
+    await erase(p, { keys: ["ada"] });
+    await p.play(create("notes", { id: 6, person_id: "ada" }, binlog(50)));
+    expect(await p.reasons()).toEqual(["5 missing_parent", "6 missing_parent"]);
+    expect(p.rows("t1", "notes")).toEqual([]);
+  },
+  settings,
 );
