@@ -1,4 +1,5 @@
 import { ownerIn } from "../model/link.js";
+import { stampOf } from "../rows/order.js";
 import { suspendClaims } from "./claims.js";
 import type { Row } from "./row.js";
 import { leave } from "./settle.js";
@@ -9,8 +10,10 @@ import type { Window } from "./window.js";
  * one has given the row another link, or has made its parent's key name another row.
  */
 export function noteEarlyInvalidMove(window: Window, row: Row): void {
-  const { place, causeId, ...stamp } = row.doubts?.outdated ?? { rank: null, time: null, arrival: 0 };
-  if (place === undefined || !row.isMovedTo(place)) return;
+  const outdated = row.doubts?.outdated;
+  if (outdated?.place === undefined || !row.isMovedTo(outdated.place)) return;
+  const { place, causeId } = outdated;
+  const stamp = stampOf(outdated);
   const store = ownerIn(place);
   if (causeId === undefined) leave(window, row, store, stamp);
   else row.doubt({ invalid: { ...stamp, causeId, to: { store } } });

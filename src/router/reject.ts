@@ -56,7 +56,10 @@ export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival
     const to = moves ? { store: ownerIn(place) } : place === undefined ? earlier?.to : undefined;
     if (moves || earlier || reason === "unknown_order") row.doubt({ invalid: { ...stamp, causeId, to } });
     if (outdated === undefined || !isOlder(stamp, outdated, row.scope) || regressesFrom(stamp, outdated, row.scope)) {
-      row.doubt({ outdated: { ...stamp, causeId, place: place ? placeToKeep(place) : outdated?.place } });
+      const placed = place
+        ? { place: placeToKeep(place) }
+        : outdated?.place && { place: outdated.place, placedAt: outdated.placedAt ?? stampOf(outdated) };
+      row.doubt({ outdated: { ...stamp, causeId, ...placed } });
     }
     window.changes.row(row);
     suspendClaims(window, row);

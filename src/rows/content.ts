@@ -109,6 +109,8 @@ interface Outdated extends Stamp {
   readonly causeId?: number;
   /** Where it puts the row. An older event that is still on its way may show that this was a move. */
   readonly place?: Place;
+  /** Set if the event gives no place, as a delete does not. `place` is then that of the earlier one with this stamp. */
+  readonly placedAt?: Stamp;
 }
 
 /** Why a row's content or link may not be the source's. Each comes from another event, so several can hold at once. */

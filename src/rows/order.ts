@@ -61,7 +61,15 @@ export function stampRow(row: RowContent, stamp: Stamp): void {
   if (row.doubts === null) return;
   const ifNewer = <T extends Stamp>(doubt: T | undefined): T | undefined =>
     doubt && isOlder(stamp, doubt, row.scope) ? doubt : undefined;
-  row.doubt({ invalid: ifNewer(row.doubts.invalid), outdated: ifNewer(row.doubts.outdated) });
+  const [invalid, outdated] = [ifNewer(row.doubts.invalid), ifNewer(row.doubts.outdated)];
+  row.doubt({ invalid, outdated });
+  if (outdated?.placedAt === undefined || ifNewer(outdated.placedAt)) return;
+  // An invalid update and an invalid delete have come, and this event is from between them. So it is this one, and not the
+  // update, that says where the row was when it was deleted.
+  row.doubt({
+    invalid: invalid && { ...invalid, to: undefined },
+    outdated: { ...outdated, place: undefined, placedAt: undefined },
+  });
 }
 
 /** A copy of a row's stamp, which the row's next event leaves alone. */

@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { discardHeld } from "../../src/operations/held.js";
 import { create, item, order, remove, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 
@@ -52,3 +53,21 @@ scenario("an invalid event that overtook its parent's next life keeps its childr
   await p.play(...first, invalid, ...again, create("item_bumps", { bump_guid: "b1", item_guid: "i1" }));
   expect(await p.reasons()).toEqual(["i1 invalid_message", "b1 missing_parent"]);
 });
+
+for (const store of ["north", "north2"]) {
+  scenario(
+    `children follow a late move from between an invalid update to ${store} and an invalid delete`,
+    async (p) => {
+      await p.play(create("orders", order("o1", "north")), create("items", item("i1", "o1")));
+      const [first, late, last] = [
+        update("orders", order("o1", store, { deep })),
+        update("orders", order("o1", "south")),
+        remove("orders", { order_guid: "o1", deep }),
+      ];
+      await p.play(first, last, late);
+      await discardHeld(p.control, { ids: (await p.held({ reason: "invalid_message" })).map(({ id }) => id) });
+      await p.play();
+      expect(p.owners()).toEqual({ i1: "t2" });
+    },
+  );
+}
