@@ -25,7 +25,7 @@ export function startLife(window: Window, row: Row, ended: Stamp, created: Stamp
   const former = window.visits.mayHaveChildren(row) ? formerRowFor(window, row) : undefined;
   row.remember({
     bornAfter: ended,
-    bornAt: created.time ?? undefined,
+    bornAt: birthTimeOf(row, ended, created),
     formers: former ? [...(row.past?.formers ?? []), former.id].slice(-MAX_FORMERS) : row.past?.formers,
     vanishedAfter: row.past?.vanishedAfter ?? (ended === created ? stampOf(row) : undefined),
   });
@@ -38,6 +38,13 @@ export function startLife(window: Window, row: Row, ended: Stamp, created: Stamp
   for (const store of row.tallies?.keys() ?? []) window.changes.owner(row, store);
   row.tallies = null;
   window.visits.claimants(row, former);
+}
+
+/** The create itself may have been invalid, and `created` only the snapshot that mends the row, long afterwards. */
+function birthTimeOf({ doubts }: Row, ended: Stamp, created: Stamp): number | undefined {
+  const invalidAt = doubts?.outdated?.firstUpsertAt;
+  if (invalidAt === undefined || invalidAt <= (ended.time ?? Infinity)) return created.time ?? undefined;
+  return Math.min(invalidAt, created.time ?? Infinity);
 }
 
 /** What a row that is about to be deleted must keep, so that its own next life, or its parent's, can be told from this one. */

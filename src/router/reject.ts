@@ -59,7 +59,8 @@ export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival
       const placed = place
         ? { place: placeToKeep(place) }
         : outdated?.place && { place: outdated.place, placedAt: outdated.placedAt ?? stampOf(outdated) };
-      row.doubt({ outdated: { ...stamp, causeId, ...placed } });
+      const firstUpsertAt = outdated?.firstUpsertAt ?? (place && stamp.time) ?? undefined;
+      row.doubt({ outdated: { ...stamp, causeId, ...placed, firstUpsertAt } });
     }
     window.changes.row(row);
     suspendClaims(window, row);

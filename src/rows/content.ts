@@ -111,6 +111,8 @@ interface Outdated extends Stamp {
   readonly place?: Place;
   /** Set if the event gives no place, as a delete does not. `place` is then that of the earlier one with this stamp. */
   readonly placedAt?: Stamp;
+  /** The commit time of the first such upsert since the row's last applied event. If that was a delete, its key was in use by then. */
+  readonly firstUpsertAt?: number;
 }
 
 /** Why a row's content or link may not be the source's. Each comes from another event, so several can hold at once. */

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { discardHeld } from "../../src/operations/held.js";
-import { create, item, order, remove, update } from "../support/events.js";
+import { discardHeld, startGeneration } from "../../src/operations/held.js";
+import { create, item, lsn, order, read, remove, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 
 // An invalid event cannot be applied, and still tells which life of a key its row, or a later claim, means.
@@ -71,3 +71,16 @@ for (const store of ["north", "north2"]) {
     },
   );
 }
+
+scenario("a child that follows an invalid create and a failover is of the new life", async (p) => {
+  await p.play(
+    create("orders", order("o1", "north")),
+    remove("orders", { order_guid: "o1" }),
+    create("orders", order("o1", "south", { deep })),
+    create("items", item("i2", "o1"), lsn(100)),
+    read("orders", order("o1", "south"), lsn(200)),
+  );
+  await startGeneration(p.control, "kds");
+  await p.play();
+  expect(p.owners()).toEqual({ o1: "t2", i2: "t2" });
+});
