@@ -120,7 +120,9 @@ export class Operator {
         reason !== "before_retention" &&
         this.random.chance(0.4),
     );
-    if (await this.#discard(records)) this.tally.add("discards");
+    // Nor has an invalid one of such a table, whose key is read only when it is replayed.
+    const named = records.filter(({ table, key }) => table === null || key !== null);
+    if (await this.#discard(named)) this.tally.add("discards");
   }
 
   async #discard(records: readonly HeldRecord[]) {
