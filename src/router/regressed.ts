@@ -109,7 +109,7 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
     }
   }
   const count = (last?.count ?? 0) + 1;
-  const deletes = event.kind === "delete" || last?.deletes === true;
+  const deletes = event.kind === "delete" || event.op === "c" || last?.deletes === true;
   row.doubt({ regressed: { ...stamp, time: stamp.time ?? last?.time ?? null, count, deletes, digest: content } });
   window.changes.row(row);
   suspendClaims(window, row);

@@ -93,7 +93,7 @@ export const DELETED: Deleted = { state: "deleted" };
 /** A row's events in quarantine as `position_regressed`, with the version and digest of the latest. */
 interface Regressed extends Stamp {
   readonly count: number;
-  /** Whether one of them is a delete. */
+  /** Whether one of them ends the row's life: a delete, or a create, which shows that a delete came before it. */
   readonly deletes: boolean;
   readonly digest: string;
 }

@@ -260,3 +260,20 @@ scenario("a key change in a failover keeps its unchanged values, though the old 
     ["new", "long"],
   ]);
 });
+
+scenario(
+  "an update waits behind a held create, so that the children of the key's earlier row do not follow it",
+  async (p) => {
+    await p.play(
+      create("orders", order("o1", "north"), lsn(5000)),
+      create("items", item("i1", "o1"), lsn(5010)),
+      create("orders", order("o1", "south"), lsn(100)),
+      update("orders", order("o1", "south", { qty: 2 }), lsn(6000)),
+    );
+    expect(p.owners()).toEqual({ o1: "t1", i1: "t1" });
+    await startGeneration(p.control, "kds");
+    await p.play();
+    expect(p.owners()).toEqual({ o1: "t2", i1: "t1" });
+    expect(p.lakeText("t2")).not.toContain("i1");
+  },
+);
