@@ -70,6 +70,10 @@ function expire(catalog: SourceCatalog, [id, scopeId, , newest, extraText]: Cand
   const known = versions.filter((one) => one !== undefined);
   // With no commit time, nothing would tell an old event of the row from a new one.
   if (known.some(({ time }) => time === null || time >= before)) return false;
+  // More events may follow at the position that the account has reached, such as the create of a key change. They are new, and
+  // a horizon at that position would hold them.
+  const reached = scope.account.newest;
+  if (reached !== null && known.some((version) => compare(version, reached, scope) === 0)) return false;
   for (const version of known) {
     const horizon = scope.facts.horizon ?? version;
     const { rank } = compare(version, horizon, scope) > 0 ? version : horizon;

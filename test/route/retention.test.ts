@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { switchTenant } from "../../src/operations/tenants.js";
-import { binlog, create, item, order, read, remove } from "../support/events.js";
+import { binlog, create, item, keyChange, order, read, remove } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
 
@@ -125,6 +125,18 @@ scenario(
     await p.play(old, create("orders", order("o2", "north"), at(40)));
     expect(await p.reasons()).toEqual(["o1 before_retention"]);
     expect(p.owners()).toEqual({ kept: "t1", o2: "t1" });
+  },
+  settings,
+);
+
+scenario(
+  "a record does not expire between the two halves of a key change",
+  async (p) => {
+    const [deleted, ...rest] = keyChange("orders", { order_guid: "o1" }, order("o2", "north"), binlog(20));
+    await p.play(create("orders", order("o1", "north"), binlog(10)), deleted);
+    await afterDays(p, 100);
+    await p.play(...rest);
+    expect(p.owners()).toEqual({ o2: "t1" });
   },
   settings,
 );
