@@ -15,6 +15,7 @@ import type { Sql } from "../state/sql.js";
 import type { TenantLoad } from "../state/tenant-loads.js";
 import { forEachObject, startOfLines } from "./objects.js";
 import { type Rewrite, rewriteHistory } from "./rewrite.js";
+import type { WholeRetraction } from "./spellings.js";
 import type { Stores } from "./stores.js";
 import { LOADER } from "./stores.js";
 import { VoidLines } from "./void-lines.js";
@@ -108,9 +109,9 @@ export async function retractLines(stores: Stores, load: TenantLoad, record: Ret
     // Once a line is gone, nothing else tells which entry of the history was its.
     beforePut: async () =>
       void (lines.entries.size > 0 && (await reviseChore(state, id, { ...chore, entries: entries() }))),
-    amendments: () => [
+    amendments: async (destination) => [
       ...entries().map(([table, orders]): Amendment => ({ kind: "entries", source: name, table, orders })),
-      ...amendmentsFor(name, whole),
+      ...amendmentsFor(name, [...whole, ...(await lines.spellings.inHistories(destination, name))]),
     ],
     tables: whole.length === retractions.length ? [...new Set(whole.map(({ table }) => table))] : undefined,
   };
@@ -132,7 +133,7 @@ function causeOf(retraction: Retraction): string {
   return retraction.erasure === undefined ? "change of rules" : "erasure";
 }
 
-function amendmentsFor(source: string, whole: readonly Extract<Retraction, { ended: "all" }>[]): Amendment[] {
+function amendmentsFor(source: string, whole: readonly WholeRetraction[]): Amendment[] {
   const groups = groupBy(whole, ({ account, table, through }) => JSON.stringify([account, table, through]));
   return [...groups].map(([name, some]): Amendment => {
     const [account, table, through] = JSON.parse(name);

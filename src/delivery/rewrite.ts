@@ -27,7 +27,7 @@ export interface Rewrite {
   /** Called before each object is put, so that a chore can record what only the lines that go could tell. */
   beforePut?(): Promise<void>;
   /** What must go from the warehouse too. Called once the objects are rewritten. */
-  amendments(): readonly Amendment[];
+  amendments(destination: Destination): readonly Amendment[] | Promise<readonly Amendment[]>;
   /** The warehouse is left alone until it has loaded this far. */
   readonly loadedThrough?: number;
   /** The only tables whose dead bytes matter, where that is known. */
@@ -67,7 +67,7 @@ export async function rewriteHistory(
     return false;
   }
   const destination = await destinations.find(state, tenant);
-  if (destination !== undefined) await amend(destination, rewrite.amendments());
+  if (destination !== undefined) await amend(destination, await rewrite.amendments(destination));
   await destination?.warehouse.scrub?.(destination.target, rewrite.tables);
   return true;
 }

@@ -9,6 +9,7 @@ import type { Generation, Version } from "../model/version.js";
 import { compareVersions } from "../model/version.js";
 import { erasedKey, isErasedKey } from "../rows/keys.js";
 import { isObject } from "../values/json.js";
+import { Spellings, type WholeRetraction } from "./spellings.js";
 
 const nameOf = (account: string, table: string, key = ""): string => JSON.stringify([account, table, key]);
 const digestsOf = (key: string): string[] => [erasedKey(key, []), erasedKey(key, ["caseless"])];
@@ -22,6 +23,7 @@ export class VoidLines {
   count = 0;
   /** By table, the history entries of the lines that have gone, apart from those that a retraction itself names. */
   readonly entries: Map<string, Set<number>> = new Map();
+  readonly spellings: Spellings;
   readonly #byRow: ReadonlyMap<string, readonly Retraction[]>;
   readonly #hasErasedKeys: boolean;
   #byDigest: ReadonlyMap<string, readonly (readonly [string, Retraction])[]> | undefined;
@@ -39,6 +41,7 @@ export class VoidLines {
     private readonly generationsOf: (account: string) => readonly Generation[],
   ) {
     this.#byRow = groupBy(retractions, ({ account, table, key }) => nameOf(account, table, key));
+    this.spellings = new Spellings(retractions);
     this.#hasErasedKeys = retractions.some(({ key = "" }) => isErasedKey(key));
     this.#onClaims = retractions.filter((one) => (one.ended === "link" || one.ended === "claim") && one.bearsOnClaims);
   }
@@ -82,9 +85,9 @@ export class VoidLines {
     return this.#wholeOf(line).some(({ id }) => id > (line.after ?? 0));
   }
 
-  #wholeOf({ account, table, key }: RawLine): Extract<Retraction, { ended: "all" }>[] {
+  #wholeOf({ account, table, key }: RawLine): WholeRetraction[] {
     const all = [...this.#about(account, table, key), ...(this.#byRow.get(nameOf(account, table)) ?? [])];
-    return all.filter((one) => one.ended === "all");
+    return [...all.filter((one) => one.ended === "all"), ...this.spellings.of(account, table, key)];
   }
 
   /** An erasure leaves a row with only a digest of its key, so a line and a retraction may name one row in different ways. */

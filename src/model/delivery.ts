@@ -1,3 +1,4 @@
+import type { Comparison } from "../values/key-value.js";
 import type { HistoryEntry, RemovalReason } from "./history.js";
 import type { RowRef } from "./link.js";
 import type { Version } from "./version.js";
@@ -68,5 +69,12 @@ export type Retraction = { readonly id: number; readonly account: string; readon
    * All of the row's lines so far must go, and its history up to the order `through`. The rule that gave it to the tenant was
    * wrong, or its earlier values are being erased. With no key, so it is for the whole table.
    */
-  | { readonly ended: "all"; readonly key?: string; readonly through: number; readonly erasure?: number }
+  | {
+      readonly ended: "all";
+      readonly key?: string;
+      readonly through: number;
+      readonly erasure?: number;
+      /** Set if the key's other spellings, by these comparisons, must go too. */
+      readonly comparisons?: readonly Comparison[];
+    }
 );

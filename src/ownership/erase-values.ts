@@ -41,9 +41,13 @@ export function eraseEarlierValues(
     catalog.changed.scopes.add(scope);
   }
   const tenants = possibleHoldersOf(window, row);
+  // A row keeps one spelling of its key only while the state has that. Once it has expired, or has gone with an erased store,
+  // the key's next row brings its own.
+  const { keyComparisons } = scope.facts;
+  const comparisons = keyComparisons.some((how) => how === "caseless" || how === "char") ? keyComparisons : undefined;
   // A descendant that an earlier erasure has left with no key has had no line since.
   if (!isErasedKey(key))
-    retract(window, tenants, { ended: "all", account: scope.account.name, table, key, through, erasure });
+    retract(window, tenants, { ended: "all", account: scope.account.name, table, key, through, erasure, comparisons });
   for (const tenant of holders) reconfirm(window, row, tenant);
   settle(window, row);
   if (row.exists) return;

@@ -277,3 +277,24 @@ scenario(
   },
   settings,
 );
+
+scenario(
+  "with ignore_case, the values of an expired row go although its key is now spelt otherwise",
+  async (p) => {
+    const named = (id: string, name: string) => create("people", { id, store: "north", name });
+    await p.play(named("ada", "Secret in the history"));
+    p.wait(100 * 86_400_000);
+    await p.play(
+      update("people", { id: "ada", store: "north", name: "Secret in the lake" }),
+      remove("people", { id: "ada" }),
+      named("bob", "Bob"),
+    );
+    await p.play();
+    await p.play(named("ADA", "gone"));
+    expect(p.keys("t1", "people")).toEqual(["ADA", "bob"]);
+    await erase(p, { keys: ["ada"] });
+    expect(await everything(p)).not.toContain("Secret");
+    expect(p.history("t1", "people").map(({ name }) => name)).toEqual(["Bob", "gone"]);
+  },
+  { tables: { ...settings.tables, people: { ...settings.tables.people, ignore_case: true } }, retain: "1d" },
+);
