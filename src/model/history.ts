@@ -36,7 +36,10 @@ export type Amendment =
       readonly keys: readonly string[] | "all";
       readonly through: number;
     }
-  /** In every history, the entries that came only through this store, or as shared rows. Others no longer name the store. */
+  /**
+   * In every history, the entries that came only through this store, or as shared rows. Others no longer name the store. A removal
+   * that ends a version which stays is kept, as a `leave`.
+   */
   | {
       readonly kind: "owner";
       readonly source: string;

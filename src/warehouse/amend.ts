@@ -112,7 +112,15 @@ function* statementsOf(dialect: Dialect, table: string, edit: Edit): Generator<s
     case "owner": {
       const mark = edit.owner === "shared" ? SHARED_MARK : ownerMark(edit.owner.store);
       const where = `where ${inAccount(dialect, edit)} and _cdc_owners`;
-      yield `delete from ${table} ${where} = '${mark}'`;
+      yield `delete from ${table} ${where} = '${mark}' and _cdc_op = 'upsert'`;
+      // A removal stays if it ends a version that stays, or the history would say that the tenant still has that version. It then
+      // names no owner, and goes when the version does. The dot keeps Redshift from disregarding trailing spaces.
+      const previous = "lag(_cdc_op) over (partition by _cdc_key || '.' order by _cdc_order)";
+      yield `delete from ${table} ${where} in ('${mark}', '') and _cdc_op <> 'upsert' and _cdc_order in (
+        select _cdc_order from (
+          select _cdc_order, ${previous} as previous_op from ${table} where ${inAccount(dialect, edit)}
+        ) as entries where previous_op is null or previous_op <> 'upsert')`;
+      yield `update ${table} set _cdc_op = 'leave', _cdc_owners = '' ${where} = '${mark}'`;
       if (edit.owner === "shared") return;
       yield `update ${table} set _cdc_owners = replace(_cdc_owners, '${mark}', '') ${where} like '%${mark}%'`;
       return;

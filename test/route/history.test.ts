@@ -169,3 +169,14 @@ scenario(
   },
   settings,
 );
+
+scenario(
+  "a purge keeps the leave that ends a version of another store",
+  async (p) => {
+    await p.play(create("orders", order("north2", "a")), update("orders", order("north", "b")));
+    await moveStore(p.control, { source: "kds", account: "acme", store: "north", tenant: "t2", history: "purge" });
+    await p.play();
+    expect([versions(p, "t1", "orders"), versions(p, "t2", "orders")]).toEqual([["a", "leave"], ["b"]]);
+  },
+  settings,
+);

@@ -65,9 +65,16 @@ function edited(table: CatalogTable, rows: readonly Row[], edit: Edit): readonly
     );
   }
   const mark = edit.owner === "shared" ? SHARED_MARK : ownerMark(edit.owner.store);
-  return rows
-    .filter((row) => !(inAccount(row) && row[OWNERS] === mark))
-    .map((row) => (inAccount(row) ? row.with(OWNERS, row[OWNERS].replace(mark, "")) : row));
+  const lastOps = new Map<string, string>();
+  return rows.flatMap((row) => {
+    if (!inAccount(row)) return [row];
+    if (row[OWNERS] === mark && row[OP] === "upsert") return [];
+    const endsVersion = lastOps.get(row[KEY]) === "upsert";
+    lastOps.set(row[KEY], row[OP]);
+    const owners = row[OWNERS].replace(mark, "");
+    if (owners !== "" || row[OP] === "upsert") return [row.with(OWNERS, owners)];
+    return endsVersion ? [row.with(OP, "leave").with(OWNERS, "")] : [];
+  });
 }
 
 function amend({ tables, histories }: Pick<Database, "tables" | "histories">, amendment: TableAmendment) {

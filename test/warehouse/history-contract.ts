@@ -227,6 +227,27 @@ export function historyContract(tenant: () => TestTenant, { sql }: { sql: boolea
       expect(await t.orders("t")).toEqual([4, 5, 7]);
     });
 
+    test("keep a store's removal for as long as the version that it ends", async () => {
+      const t = tenant();
+      const lose = (store: string) => t.amend({ kind: "owner", ...ACCOUNT, owner: { store } });
+      await t.send({
+        history: [
+          version(1, "1", { through: ["north"] }),
+          version(2, "2", { through: ["south"] }),
+          version(3, "1", { through: ["south"] }),
+          version(4, "1", { through: ["south"], op: "delete" }),
+          version(5, "2", { through: ["south"], op: "delete" }),
+          version(6, "1", { through: ["south"] }),
+          version(7, "1", { through: ["south"], op: "leave" }),
+        ],
+      });
+      await lose("south");
+      expect(await t.orders("t")).toEqual([1, 4]);
+      expect((await t.history("t")).map(({ _cdc_op }) => _cdc_op)).toEqual(["upsert", "leave"]);
+      await lose("north");
+      expect(await t.orders("t")).toEqual([]);
+    });
+
     test("drop withheld and changed columns, which can come back with other types", async () => {
       const t = tenant();
       const values = { token: "s", pin: 1, flag: true, day: 1, email: "e", kept: "k" };
