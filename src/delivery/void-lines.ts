@@ -9,6 +9,7 @@ import type { Generation, Version } from "../model/version.js";
 import { compareVersions } from "../model/version.js";
 import { erasedKey, isErasedKey } from "../rows/keys.js";
 import { isObject } from "../values/json.js";
+import { hasVersion } from "../warehouse/history.js";
 import { Spellings, type WholeRetraction } from "./spellings.js";
 
 const nameOf = (account: string, table: string, key = ""): string => JSON.stringify([account, table, key]);
@@ -30,6 +31,8 @@ export class VoidLines {
   readonly #onClaims: readonly Retraction[];
   /** The rows whose last upsert so far is void. `isNew` says that none of their lines is left, since they were last new. */
   readonly #open = new Map<string, { readonly isNew: boolean }>();
+  /** For each row whose last history entry so far is void, the time of that entry. */
+  readonly #voidEntries = new Map<string, number | null>();
   /** The rows whose version has since been only restated, which their history has left out for the void entry. */
   readonly #restated = new Set<string>();
   /** The rows that a rebuild has repeated, in a line that stays. */
@@ -67,12 +70,20 @@ export class VoidLines {
       return this.#isVoid(line, text) || (line.repeat && !this.#repeated.has(name)) ? null : text;
     const open = this.#open.get(name);
     this.#open.delete(name);
-    if (!line.restates) this.#restated.delete(name);
-    else if (open !== undefined) this.#restated.add(name);
+    // A restated version that is later than the void one has an entry of its own, as when a suspended claim opens again.
+    const voidAt = this.#voidEntries.get(name);
+    const isLeftOut =
+      line.restates && voidAt !== undefined && hasVersion({ op: "upsert", at: voidAt }, line.at ?? null);
+    if (isLeftOut) this.#restated.add(name);
+    else {
+      this.#restated.delete(name);
+      this.#voidEntries.delete(name);
+    }
     // A removal names the row's key, which the tenant should not have had either.
     if (line.op === "remove") return open?.isNew ? null : text;
     if (this.#isVoid(line, text) || (line.repeat && open !== undefined)) {
       this.count++;
+      if (line.order !== undefined && !isLeftOut) this.#voidEntries.set(name, line.at ?? null);
       this.#open.set(name, { isNew: line.new ?? open?.isNew ?? this.#goesWhole(line) });
       return null;
     }

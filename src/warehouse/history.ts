@@ -122,7 +122,7 @@ export function planHistory(
   };
 }
 
-function hasVersion(last: LastEntry | undefined, at: number | null): boolean {
+export function hasVersion(last: LastEntry | undefined, at: number | null): boolean {
   return last?.op === "upsert" && (at === null || last.at === null || at <= last.at);
 }
 

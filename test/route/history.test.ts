@@ -180,3 +180,23 @@ scenario(
   },
   settings,
 );
+
+scenario(
+  "a version that came when a claim opened again is not repeated when the one before it is retracted",
+  async (p) => {
+    const [first, second] = [create("users", { id: 1, v: "a" }), update("users", { id: 1, v: "b" })];
+    await p.play(create("members", { id: 5, store: "north", user_id: 1 }), first);
+    await p.map(["acme", "north", "co", "t1", false]);
+    p.send(second);
+    while (!(await p.routeWindow()));
+    await p.map(["acme", "north", "co", "t1"]);
+    await p.play();
+    expect(versions(p, "t1", "users")).toEqual(["b"]);
+  },
+  {
+    tables: {
+      members: { key: "id", store: "store" },
+      users: { key: "id", claimed_by: { table: "members", via: "user_id" }, history: true },
+    },
+  },
+);
