@@ -84,7 +84,7 @@ export class Faults {
 
   warehouse(warehouse: Warehouse): Warehouse {
     const guarded =
-      (method: "load" | "ledger" | "clear" | "drop") =>
+      (method: "load" | "ledger" | "clear" | "drop" | "snapshot") =>
       async (target, ...rest) => {
         if (target.tenant.tenantId === this.broken) throw new Injected("the warehouse is down");
         return this.#around(`a ${method}`, () => warehouse[method](target, ...rest));
@@ -94,6 +94,7 @@ export class Faults {
       ledger: guarded("ledger"),
       clear: guarded("clear"),
       drop: guarded("drop"),
+      snapshot: guarded("snapshot"),
     } as Warehouse;
   }
 }
