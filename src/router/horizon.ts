@@ -15,6 +15,14 @@ export function isBeforeHorizon({ catalog }: Window, row: Row, event: Upsert, st
   return pointersIn(event).some(({ table }) => isBehind(stamp, catalog.findScope(event.account, table)));
 }
 
+/**
+ * Whether a delete is of a row that has expired, and so has nothing left to do. Applied again, the first half of a key change
+ * would have no values to pass on, and the create that comes again behind it would lose those that it leaves out.
+ */
+export function deletesExpired(row: Row, stamp: Stamp): boolean {
+  return row.isUnseen && isBehind(stamp, row.scope);
+}
+
 /** By commit time first, since positions start again after a failover. MySQL's times are whole seconds, so many tie. */
 function isBehind(stamp: Stamp, scope: Scope | undefined): boolean {
   const horizon = scope?.facts.horizon;

@@ -9,6 +9,7 @@ import { digest, hasKey } from "../rows/keys.js";
 import { compare, isErasedVersion, isOlder, isTruncated, regressesFrom } from "../rows/order.js";
 import { currentValues, normalValues, sameValues } from "../rows/toast.js";
 import { stringifyExact } from "../values/json.js";
+import { deletesExpired } from "./horizon.js";
 
 // Tells a new event from one that has come before. Most differ in version from their row. The hard ones tie with it, as
 // the statements of a compressed MySQL transaction do. Say that an order is put in store A and then in store B, at one
@@ -54,7 +55,7 @@ function sharesPosition(stamp: Stamp, invalid: Stamp, row: Row): boolean {
 export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null): Verdict {
   const { scope, doubts, past } = row;
   if (past !== null && isErasedVersion(row, stamp)) return "repeat";
-  if (row.isUnseen) return "new";
+  if (row.isUnseen) return event.kind === "delete" && deletesExpired(row, stamp) ? "repeat" : "new";
   if (isOlder(stamp, row, scope)) return escapesCascade(row, event, stamp) ? "new" : "repeat";
   // The row keeps the last position that it had, so its version alone may not show its later events that had none.
   if (stamp.rank === null && (stamp.time ?? Infinity) < (row.latest ?? -Infinity)) return "repeat";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { switchTenant } from "../../src/operations/tenants.js";
-import { binlog, create, item, keyChange, order, read, remove } from "../support/events.js";
+import { binlog, create, item, keyChange, order, read, remove, TOAST } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
 
@@ -137,6 +137,20 @@ scenario(
     await afterDays(p, 100);
     await p.play(...rest);
     expect(p.owners()).toEqual({ o2: "t1" });
+  },
+  settings,
+);
+
+scenario(
+  "a key change that comes again after its old key has expired keeps the values that it leaves out",
+  async (p) => {
+    const first = create("orders", order("o1", "north", { note: "long" }));
+    const change = keyChange("orders", { order_guid: "o1" }, order("o2", "north", { note: TOAST }));
+    await p.play(first, ...change, ...tail());
+    await afterDays(p, 100);
+    expect(await records(p)).not.toContain("o1");
+    expect(await p.play(...change)).toMatchObject({ duplicate: 2 });
+    expect(await p.failedRows()).toEqual([]);
   },
   settings,
 );
