@@ -220,10 +220,15 @@ function withFilledPlace({ rules }: Window, row: Row, event: Upsert, image: stri
 
 function applyUpsert(window: Window, row: Row, event: Upsert, stamp: Stamp, image: string, arrival: Arrival): void {
   const wasOrphan = row.link.kind === "parent" && row.detachment === "key_used_again";
+  const mayFollowExpired =
+    row.isUnseen && row.scope.facts.horizon !== null && event.op === "c" && window.visits.mayHaveChildren(row);
   const isNewLife = makeNewest(window, row, event, stamp, image, arrival);
   const moved = setPlace(window, row, event.place, event.types, stamp);
   // A link can stay as it is and lead elsewhere: to the next life of the parent, or to the claims on this row's own.
   if (!moved && (wasOrphan || (isNewLife && row.link.kind === "claimed"))) noteMove(window, row, stamp, row);
+  // A first link reaches back to the beginning of time, unless the key may have had a row that has expired. The earlier versions
+  // of the children that have waited for this one were then that row's, and perhaps another tenant's.
+  if (mayFollowExpired) row.move = { at: { rank: stamp.rank, time: stamp.time } };
   if ((moved || wasOrphan) && arrival.was === null) window.visits.children(row, SETTLE);
   if (isTruncated(row, row.scope)) {
     buryTruncated(window, row);

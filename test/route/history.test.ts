@@ -200,3 +200,19 @@ scenario(
     },
   },
 );
+
+scenario(
+  "a version that named an expired parent does not go to the tenant of that key's next row",
+  async (p) => {
+    await p.play(
+      create("orders", order("north", "a")),
+      remove("orders", { id: 1 }),
+      create("orders", order("north", "b", 2)),
+    );
+    p.wait(100 * 86_400_000);
+    await p.play();
+    await p.play(create("items", item("x")), update("items", item("y")), create("orders", order("south", "c")));
+    expect(versions(p, "t2", "items")).toEqual(["y"]);
+  },
+  { ...settings, retain: "1d" },
+);

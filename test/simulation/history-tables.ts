@@ -105,6 +105,20 @@ export class HistoryTables {
     if (entries.length === 0 || !entries.every(isUpsert)) return false;
     const places = entries.map(({ row: { links } }) => `${links.isFiltered} ${links.store ?? links.parent?.id}`);
     const { store, parent } = entries[0].row.links;
-    return new Set(places).size === 1 && (store !== null || (parent !== undefined && this.#isWhole(parent.id)));
+    if (new Set(places).size > 1) return false;
+    if (store !== null) return true;
+    if (parent === undefined || !this.#isWhole(parent.id)) return false;
+    return !has.retention || !this.#mayHaveExpiredParent(entries[0].order, parent.id);
+  }
+
+  /** Once a table's records expire, an ancestor that is created after a version cannot be told from a key that is used again. */
+  #mayHaveExpiredParent(order: number, id: string): boolean {
+    const [first] = this.histories.of(id);
+    const isRemoval = (one: Entry) =>
+      !isUpsert(one) && one.table === first.table && one.account === first.account && one.order < first.order;
+    if (first.order > order && [...this.histories.ids()].some((other) => this.histories.of(other).some(isRemoval)))
+      return true;
+    const { store, parent } = first.row.links;
+    return store === null && this.#mayHaveExpiredParent(order, parent.id);
   }
 }
