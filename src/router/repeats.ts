@@ -73,7 +73,7 @@ export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: S
   if (invalid !== undefined && (!followsUnsure || trustsArrival)) return "new";
   // The content of a truncated or discarded event is gone, so its version has to do.
   if (isSame || isTruncated(stamp, scope) || (past?.valuesLost && stamp.rank !== null)) return "repeat";
-  if (repeatsErasedOrphan(row, event)) return "repeat";
+  if (repeatsErasedOrphan(row, event) || repeatsErasedUndecided(row, event)) return "repeat";
   const tie = tieOf(row, stamp);
   return tie === undefined || trustsArrival ? "new" : judgeInTie(row, tie, event, stamp, image);
 }
@@ -87,6 +87,15 @@ function repeatsErasedOrphan(row: Row, event: Upsert | Delete): boolean {
     return false;
   const { parent } = event.place;
   return parent === UNCHANGED || row.hasParent(parent);
+}
+
+/**
+ * The event leaves out a value that chose its row's link, and an erasure has since taken the image that filled it. Applied again,
+ * it would leave the row with no link. Its children would then park, and keep the erased tenant's values.
+ */
+function repeatsErasedUndecided(row: Row, event: Upsert | Delete): boolean {
+  if (event.kind !== "upsert" || !event.hasPlaceholders || row.content.state !== "set_aside") return false;
+  return event.place.link !== UNCHANGED && event.place.link.kind === "unknown";
 }
 
 /** A rank of format 1 names a whole SQL Server commit, so the row may have had any number of that commit's events. */
