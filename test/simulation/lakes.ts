@@ -30,7 +30,7 @@ export async function readMarks(lake: Lake, versions: ReadonlyMap<string, readon
   }
   for (const [tenant, all] of versions) {
     for (const { table, mark, text } of all) {
-      policies.checkWithheld(`${tenant}'s history`, table, text);
+      policies.checkWithheld(`${tenant}'s history`, table, text, true);
       if (mark !== null) add(tenant, mark);
     }
   }

@@ -22,6 +22,8 @@ export class Policies {
   readonly #now = new Map<string, Delivery>();
   /** As "table column": those whose plain values a lake or a history may have. */
   readonly #mayLinger = new Set<string>();
+  /** Those that a history may have even so: hashed by an apply that kept history, and not changed by a later one that purged. */
+  readonly #mayLingerInHistory = new Set<string>();
   /** The tables that have ever had a history, and those of them whose history has a gap. */
   readonly everHistory = new Set<string>();
   readonly interrupted = new Set<string>();
@@ -43,10 +45,16 @@ export class Policies {
     return { note: form("plain"), api_token: form("withheld"), lists: has.policies && random.chance(0.4), history };
   }
 
-  #set(table: string, delivery: Delivery, purges: boolean) {
+  #set(table: string, delivery: Delivery, purges: boolean, before = delivery) {
     for (const column of COLUMNS) {
-      if (delivery[column] === "plain") this.#mayLinger.add(`${table} ${column}`);
-      else if (purges) this.#mayLinger.delete(`${table} ${column}`);
+      const name = `${table} ${column}`;
+      if (delivery[column] === "plain") {
+        this.#mayLinger.add(name);
+        this.#mayLingerInHistory.add(name);
+      } else if (purges) {
+        this.#mayLinger.delete(name);
+        if (delivery[column] === "withheld" || before[column] !== "hashed") this.#mayLingerInHistory.delete(name);
+      }
     }
     if (delivery.history) this.everHistory.add(table);
     else if (this.everHistory.has(table)) this.interrupted.add(table);
@@ -61,7 +69,7 @@ export class Policies {
     this.#now.set(name, after);
     if (await apply()) {
       const differs = COLUMNS.some((column) => before[column] !== after[column]);
-      this.#set(name, after, purges && differs);
+      this.#set(name, after, purges && differs, before);
       this.hasChanged = true;
     } else {
       this.#now.set(name, before);
@@ -101,9 +109,10 @@ export class Policies {
   }
 
   /** `text` is a line of a tenant's lake, or a row of its history. A plain value is its column's name and a mark. */
-  checkWithheld(where: string, table: string, text: string) {
+  checkWithheld(where: string, table: string, text: string, isHistory = false) {
+    const mayLinger = isHistory ? this.#mayLingerInHistory : this.#mayLinger;
     for (const column of COLUMNS) {
-      if (text.includes(`${column} of m`) && !this.#mayLinger.has(`${table} ${column}`))
+      if (text.includes(`${column} of m`) && !mayLinger.has(`${table} ${column}`))
         throw new Violation("policy: a withheld value is kept", `${where} has ${column} of ${table}`);
     }
   }
