@@ -13,7 +13,7 @@ import { isErasedStore } from "../ownership/window.js";
 import { digest } from "../rows/keys.js";
 import { compare, hasRegressed, hasRegressedWithClock, noteNewest, regressesFrom, stampRow } from "../rows/order.js";
 import { addToTimeline, fallsBehind } from "../rows/timeline.js";
-import { currentValues, sameValues } from "../rows/toast.js";
+import { currentValues, knownValues, sameValues } from "../rows/toast.js";
 import { noteErased } from "./reject.js";
 import { storeOfMessage } from "./store-of-message.js";
 
@@ -108,6 +108,10 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
       return;
     }
   }
+  // If this delete is half of a key change, its create needs the row's values. By the replay they may be gone: the key's next row
+  // may be of a store that has been erased meanwhile.
+  const values =
+    event.kind === "delete" && row.doubts === null && !stamp.rank?.startsWith("m") ? knownValues(row) : null;
   const count = (last?.count ?? 0) + 1;
   const deletes = event.kind === "delete" || event.op === "c" || last?.deletes === true;
   row.doubt({ regressed: { ...stamp, time: stamp.time ?? last?.time ?? null, count, deletes, digest: content } });
@@ -116,8 +120,8 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
   if (event.kind === "delete") {
     rememberDelete(window, row, event, {
       replayed: arrival.was !== null,
-      store: null,
-      image: null,
+      store: row.store,
+      image: values,
       cascaded: false,
       held: true,
     });

@@ -1,6 +1,7 @@
 import { expect } from "vitest";
 import { planErasure, startErasure } from "../../src/operations/erase.js";
-import { create, TOAST, update } from "../support/events.js";
+import { startGeneration } from "../../src/operations/held.js";
+import { create, keyChange, lsn, order, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario } from "./scenario.js";
 
@@ -26,3 +27,15 @@ scenario(
     },
   },
 );
+
+scenario("a held key change keeps its values when the old key's next row is erased", async (p) => {
+  await p.play(
+    create("orders", order("o1", "north", { note: "long" }), lsn(5000)),
+    ...keyChange("orders", { order_guid: "o1" }, order("o2", "north", { note: TOAST }), lsn(100)),
+    create("orders", order("o1", "south"), lsn(200)),
+  );
+  await eraseTenant(p, "t2");
+  await startGeneration(p.control, "kds");
+  await p.play();
+  expect(p.rows("t1", "orders")).toEqual([order("o2", "north", { note: "long" })]);
+});
