@@ -44,6 +44,7 @@ export function reconfirm(window: Window, row: Row, tenantId: string): void {
     if (result?.kind === "mapped" && result.tenant.tenantId === tenantId)
       send(window, row, result, { path: result.path, position: null, replacesLine: true }, false);
     else transfer(window, row, row.store, null);
-    settle(window, row);
-  }
+  } else return;
+  // Taking a shared row from one tenant leaves it behind for its whole audience, and a rebuild skips such a row.
+  settle(window, row);
 }

@@ -334,3 +334,17 @@ test("check --events counts the rows that each tenant would get", async () => {
     t2: { members: 1, users: 1, avatars: 1, countries: 1, cities: 1 },
   });
 });
+
+joint(
+  "a shared row that a retraction takes from a switched-off tenant is still sent in another's rebuild",
+  async (p) => {
+    const city = (name: string) => create("cities", { id: "otago", country: "nz", file: null, name });
+    const [first, late, second] = [city("first"), truncate("cities"), city("second")];
+    await p.play(first, second);
+    await p.map(["acme", "south", "co", "t2", false]);
+    await p.play(late);
+    await rebuildTenant(p.control, "t1");
+    await p.play();
+    expect(p.column("t1", "cities", "name")).toEqual(["second"]);
+  },
+);
