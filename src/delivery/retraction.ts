@@ -3,6 +3,7 @@ import { editLines } from "../lake/edit.js";
 import type { LakePath } from "../lake/paths.js";
 import type { Retraction } from "../model/delivery.js";
 import type { Amendment } from "../model/history.js";
+import type { Reconfirm } from "../model/task.js";
 import { audit } from "../state/audit.js";
 import { readCatalog } from "../state/catalog.js";
 import type { Chore, ChoreRecord } from "../state/chores.js";
@@ -25,6 +26,9 @@ import { VoidLines } from "./void-lines.js";
 //   1. Read the tenant's recent lines, and find the void ones. Most often there are none, and that is all.
 //   2. If one of those is how the tenant has a row now, the router sends that row again on its present grounds, or withdraws it.
 //   3. Once that has loaded, remove the void lines, scrub the warehouse, and count them.
+//
+// In step 2 a history gets a new entry for the version whose entry is about to go. But a void line that only restated a row, as in
+// a rebuild, has an entry only if the history lacked that version. So such a row is restated, and once more after step 3.
 
 type RetractionChore = ChoreRecord & { readonly chore: Extract<Chore, { kind: "retraction" }> };
 
@@ -75,7 +79,7 @@ export async function retractLines(stores: Stores, load: TenantLoad, record: Ret
     if (!(await finishChore(sql, id))) return false;
     await finishRetractions(sql, tenant, { after: range.after, through });
     if (retractions.length === MAX_RETRACTIONS)
-      await addChore(sql, tenant, { ...chore, found: undefined, entries: undefined });
+      await addChore(sql, tenant, { ...chore, found: undefined, restated: undefined, entries: undefined });
     return true;
   };
 
@@ -87,13 +91,12 @@ export async function retractLines(stores: Stores, load: TenantLoad, record: Ret
     await state.transaction(async (sql) => {
       // The raw objects may have expired, and left the rows that must go whole in a history or among dead bytes.
       if (lines.count === 0 && whole.length === 0) return void (await finish(sql));
-      const rows = lines.unconfirmed;
-      if (rows.length > 0) await interruptRouters(sql);
-      if (!(await reviseChore(sql, id, { ...chore, found: { after: range.after, through, lines: lines.count } })))
-        return;
-      for (let at = 0; at < rows.length; at += ROWS_PER_INTENT) {
-        await addIntent(sql, source.id, { kind: "reconfirm", tenant, rows: rows.slice(at, at + ROWS_PER_INTENT) }, id);
-      }
+      const { replaced, restated } = lines.unconfirmed;
+      if (replaced.length + restated.length > 0) await interruptRouters(sql);
+      const found = { after: range.after, through, lines: lines.count };
+      if (!(await reviseChore(sql, id, { ...chore, found, restated }))) return;
+      await requestReconfirm(sql, source.id, { tenant, rows: replaced }, id);
+      await requestReconfirm(sql, source.id, { tenant, rows: restated, restates: "before" }, id);
     });
     return;
   }
@@ -120,12 +123,29 @@ export async function retractLines(stores: Stores, load: TenantLoad, record: Ret
   if (!isLoaded) return postponeChore(state, id, load.last_sequence);
   const { lines: count } = chore.found;
   await state.transaction(async (sql) => {
+    const { restated = [] } = chore;
+    if (restated.length > 0) await interruptRouters(sql);
     if (!(await finish(sql))) return;
+    if (restated.length > 0) {
+      // As for any refill, the chore has `run --once` go round again, and holds back exports until the rows have loaded.
+      const refill = await addChore(sql, tenant, { kind: "rebuild" });
+      await requestReconfirm(sql, source.id, { tenant, rows: restated, restates: "after" }, refill);
+    }
     await countRetracted(sql, tenant, count);
     const causes = [...new Set(retractions.map(causeOf))];
     const tables = [...new Set(retractions.map(({ table }) => table))];
     await audit(sql, LOADER, "lines retracted", { tenant, source: chore.source, lines: count, causes, tables });
   });
+}
+
+async function requestReconfirm(
+  sql: Sql,
+  sourceId: number,
+  { rows, ...rest }: Omit<Reconfirm, "kind">,
+  choreId: number,
+): Promise<void> {
+  for (let at = 0; at < rows.length; at += ROWS_PER_INTENT)
+    await addIntent(sql, sourceId, { kind: "reconfirm", ...rest, rows: rows.slice(at, at + ROWS_PER_INTENT) }, choreId);
 }
 
 function causeOf(retraction: Retraction): string {

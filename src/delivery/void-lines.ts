@@ -31,8 +31,8 @@ export class VoidLines {
   readonly #onClaims: readonly Retraction[];
   /** The rows whose last upsert so far is void. `isNew` says that none of their lines is left, since they were last new. */
   readonly #open = new Map<string, { readonly isNew: boolean }>();
-  /** For each row whose last history entry so far is void, the time of that entry. */
-  readonly #voidEntries = new Map<string, number | null>();
+  /** The rows whose last history entry so far is void. If its line only restated the row, the history may have left it out. */
+  readonly #voidEntries = new Map<string, { readonly at: number | null; readonly restates: boolean }>();
   /** The rows whose version has since been only restated, which their history has left out for the void entry. */
   readonly #restated = new Set<string>();
   /** The rows that a rebuild has repeated, in a line that stays. */
@@ -49,9 +49,12 @@ export class VoidLines {
     this.#onClaims = retractions.filter((one) => (one.ended === "link" || one.ended === "claim") && one.bearsOnClaims);
   }
 
-  /** The rows that the tenant has by a void line, and no later one. */
-  get unconfirmed(): Reconfirm["rows"] {
-    return [...new Set([...this.#open.keys(), ...this.#restated])].map((name) => JSON.parse(name));
+  /** The rows that the tenant has by a void line, and no later one. Those that the line only `restated` are listed apart. */
+  get unconfirmed(): Record<"replaced" | "restated", Reconfirm["rows"]> {
+    const rows: Record<"replaced" | "restated", Reconfirm["rows"]> = { replaced: [], restated: [] };
+    for (const name of new Set([...this.#open.keys(), ...this.#restated]))
+      rows[this.#voidEntries.get(name)?.restates ? "restated" : "replaced"].push(JSON.parse(name));
+    return rows;
   }
 
   readonly edit: LineEdit = (line, text) => {
@@ -71,9 +74,9 @@ export class VoidLines {
     const open = this.#open.get(name);
     this.#open.delete(name);
     // A restated version that is later than the void one has an entry of its own, as when a suspended claim opens again.
-    const voidAt = this.#voidEntries.get(name);
+    const entry = this.#voidEntries.get(name);
     const isLeftOut =
-      line.restates && voidAt !== undefined && hasVersion({ op: "upsert", at: voidAt }, line.at ?? null);
+      line.restates && entry !== undefined && hasVersion({ op: "upsert", at: entry.at }, line.at ?? null);
     if (isLeftOut) this.#restated.add(name);
     else {
       this.#restated.delete(name);
@@ -83,7 +86,8 @@ export class VoidLines {
     if (line.op === "remove") return open?.isNew ? null : text;
     if (this.#isVoid(line, text) || (line.repeat && open !== undefined)) {
       this.count++;
-      if (line.order !== undefined && !isLeftOut) this.#voidEntries.set(name, line.at ?? null);
+      if (line.order !== undefined && !isLeftOut)
+        this.#voidEntries.set(name, { at: line.at ?? null, restates: line.restates === true });
       this.#open.set(name, { isNew: line.new ?? open?.isNew ?? this.#goesWhole(line) });
       return null;
     }

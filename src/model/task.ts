@@ -65,6 +65,11 @@ export interface Reconfirm {
   readonly kind: "reconfirm";
   readonly tenant: string;
   readonly rows: [account: string, table: string, key: string][];
+  /**
+   * Set if those lines only restated the rows, so that it is not known whether they have entries in the history. The rows are
+   * then restated `before` the lines go, and once more `after`.
+   */
+  readonly restates?: "before" | "after";
 }
 
 /** Erases the earlier values of some rows of one table. */

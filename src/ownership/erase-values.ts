@@ -48,7 +48,7 @@ export function eraseEarlierValues(
   // A descendant that an earlier erasure has left with no key has had no line since.
   if (!isErasedKey(key))
     retract(window, tenants, { ended: "all", account: scope.account.name, table, key, through, erasure, comparisons });
-  for (const tenant of holders) reconfirm(window, row, tenant);
+  for (const tenant of holders) reconfirm(window, row, tenant, { replacesLine: true });
   settle(window, row);
   if (row.exists) return;
   if (isTextKey(row)) row.remember({ hadTextKey: true });

@@ -212,7 +212,13 @@ export function resendCopy(window: Window, row: Row, tenantId: string, owners: O
 }
 
 /** The line that brought a tenant the row is being retracted. It gets a new one if it owns the row, and otherwise loses it. */
-export function reconfirmCopy(window: Window, row: Row, tenant: string, owners: Owners | null): void {
+export function reconfirmCopy(
+  window: Window,
+  row: Row,
+  tenant: string,
+  owners: Owners | null,
+  how: Pick<Occasion, "replacesLine">,
+): void {
   if (stateOf(row, tenant) === "unsent") return;
   const { account } = row.scope;
   const isShared = isOpen(owners, EVERYONE) && account.audience?.has(tenant);
@@ -220,7 +226,7 @@ export function reconfirmCopy(window: Window, row: Row, tenant: string, owners: 
     owners &&
     (evidenceOf(window, row, tenant, owners) ?? (isShared ? listenerEvidence(window, account, tenant) : undefined));
   if (owners && evidence) {
-    send(window, row, evidence, { path: owners.path, position: null, replacesLine: true }, false);
+    send(window, row, evidence, { path: owners.path, position: null, ...how }, false);
     setState(window, row, tenant, "current");
     return;
   }

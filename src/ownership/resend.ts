@@ -1,7 +1,7 @@
 import { sameStore } from "../values/key-value.js";
 import { outdateCopies, reconfirmCopy, resendCopy } from "./joint.js";
 import type { Row } from "./row.js";
-import { send } from "./send.js";
+import { type Occasion, send } from "./send.js";
 import { jointOwnersOf, locate, settle, tenantsOf, transfer } from "./settle.js";
 import { trace } from "./trace.js";
 import type { Window } from "./window.js";
@@ -37,12 +37,12 @@ export function sendAgain(window: Window, row: Row): void {
 }
 
 /** The line that brought a tenant the row is being retracted. It gets a new one if it owns the row, and otherwise loses it. */
-export function reconfirm(window: Window, row: Row, tenantId: string): void {
-  if (row.copies !== null) reconfirmCopy(window, row, tenantId, jointOwnersOf(window, row));
+export function reconfirm(window: Window, row: Row, tenantId: string, how: Pick<Occasion, "replacesLine">): void {
+  if (row.copies !== null) reconfirmCopy(window, row, tenantId, jointOwnersOf(window, row), how);
   else if (row.tenant === tenantId && row.live !== null) {
     const result = row.standing === "known" ? locate(window, row) : undefined;
     if (result?.kind === "mapped" && result.tenant.tenantId === tenantId)
-      send(window, row, result, { path: result.path, position: null, replacesLine: true }, false);
+      send(window, row, result, { path: result.path, position: null, ...how }, false);
     else transfer(window, row, row.store, null);
   } else return;
   // Taking a shared row from one tenant leaves it behind for its whole audience, and a rebuild skips such a row.

@@ -24,7 +24,7 @@ export interface Occasion {
   /** That of the row's own event, if there is one. */
   readonly position: string | null;
   /** Set if the line that last brought the tenant this version is about to be removed, with its history entry. */
-  readonly replacesLine?: true;
+  readonly replacesLine?: boolean;
 }
 
 /** Why and when a tenant loses a row. */

@@ -126,8 +126,12 @@ export async function resendFailedPage(pager: Pager, task: TaskOf<"resend_failed
   return failed.length > 0;
 }
 
-export async function reconfirmPage(pager: Pager, { rows, tenant }: Reconfirm): Promise<boolean> {
+export async function reconfirmPage(pager: Pager, { rows, tenant, restates }: Reconfirm): Promise<boolean> {
   const names = rows.slice(0, pager.pageSize).map(([account, table, key]) => [{ account, table, key }]);
-  rows.splice(0, await pager.visitNamed(names, (row) => reconfirm(pager.window, row, tenant)));
+  const visit = (row: Row): void =>
+    restates === "after"
+      ? resend(pager.window, row, tenant)
+      : reconfirm(pager.window, row, tenant, { replacesLine: !restates });
+  rows.splice(0, await pager.visitNamed(names, visit));
   return rows.length > 0;
 }

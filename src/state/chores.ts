@@ -1,3 +1,4 @@
+import type { Reconfirm } from "../model/task.js";
 import { addIntentForAll } from "./intents.js";
 import { interruptRouters } from "./meta.js";
 import type { DatabaseName } from "./registries.js";
@@ -17,6 +18,8 @@ export type Chore =
       readonly source: string;
       readonly through: number;
       readonly found?: { readonly after: number; readonly through: number; readonly lines: number };
+      /** The rows to restate once the void lines have gone. */
+      readonly restated?: Reconfirm["rows"];
       /** By table, the history entries of the void lines that it has removed or is about to. */
       readonly entries?: readonly (readonly [table: string, orders: readonly number[]])[];
     }

@@ -11,6 +11,12 @@ const tablesWith = (history: boolean) => ({
   items: { key: "id", parent: { table: "orders", via: "order_id" }, history },
 });
 const settings = { tables: tablesWith(true) };
+const claimed = {
+  tables: {
+    members: { key: "id", store: "store" },
+    users: { key: "id", claimed_by: { table: "members", via: "user_id" }, history: true },
+  },
+};
 const order = (store: string, v: string, id = 1) => ({ id, store, v });
 const item = (v: string, more: object = {}) => ({ id: 7, order_id: 1, v, ...more });
 const versions = (p: Scenario, tenant: string, table: string) => p.history(tenant, table).map(({ op, v }) => v ?? op);
@@ -193,12 +199,7 @@ scenario(
     await p.play();
     expect(versions(p, "t1", "users")).toEqual(["b"]);
   },
-  {
-    tables: {
-      members: { key: "id", store: "store" },
-      users: { key: "id", claimed_by: { table: "members", via: "user_id" }, history: true },
-    },
-  },
+  claimed,
 );
 
 scenario(
@@ -216,3 +217,23 @@ scenario(
   },
   { ...settings, retain: "1d" },
 );
+
+for (const [name, startsLate] of Object.entries({ "had the version": false, "got its version from it": true })) {
+  scenario(
+    `a line that sends a row again is retracted, and a history that ${name} has that once`,
+    async (p) => {
+      const member = (id: number, user_id = 1) => create("members", { id, store: "north", user_id });
+      await p.play(create("users", { id: 1, v: "a" }), member(1), member(3, 2));
+      const late = remove("members", { id: 3 });
+      // Once the first claim has ended, the row's lines rely on some claim, so any late end of one makes them void.
+      await p.play(member(2), remove("members", { id: 1 }));
+      p.reconfigure(claimed);
+      await (startsLate ? applyConfig(p.control, "keep") : rebuildTenant(p.control, "t1"));
+      await p.play();
+      await p.play(late);
+      expect((await p.status()).retracted).toBeGreaterThan(0);
+      expect(versions(p, "t1", "users")).toEqual(["a"]);
+    },
+    { tables: { ...claimed.tables, users: { ...claimed.tables.users, history: !startsLate } } },
+  );
+}
