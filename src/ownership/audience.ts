@@ -24,24 +24,27 @@ export function audienceOf({ directory, catalog }: Window, account: Account): Ma
 
 /** What lets a tenant of the audience be sent a shared row. Without an active mapping there is nothing, and it misses the row. */
 export function listenerEvidence(window: Window, account: Account, tenant: string): Evidence | undefined {
-  const { directory, catalog, registries } = window;
+  const { directory, catalog } = window;
   const mapped = tenantsIn(directory, catalog.source, account.name).active.get(tenant);
-  if (mapped !== undefined) return { ...mapped, shared: true };
-  const listener = account.audience?.get(tenant);
-  if (listener?.missedSince === null) {
-    listener.missedSince = registries.revision;
-    catalog.changed.accounts.add(account);
-  }
-  return undefined;
+  if (mapped === undefined) noteMissed(window, account, tenant);
+  return mapped && { ...mapped, shared: true };
 }
 
-/** For sending a tenant a shared row that it already has. An inactive mapping is enough for that. */
-export function keptListenerEvidence(
-  { directory, catalog }: Window,
-  account: Account,
-  tenant: string,
-): Evidence | undefined {
+function noteMissed({ catalog, registries }: Window, account: Account, tenant: string): void {
+  const listener = account.audience?.get(tenant);
+  if (listener?.missedSince !== null) return;
+  listener.missedSince = registries.revision;
+  catalog.changed.accounts.add(account);
+}
+
+/**
+ * For sending a tenant a shared row that it already has. An inactive mapping is enough for that. With none, it is about to leave
+ * the audience. But it may get another store first, and must then catch up on what its rebuild has left out.
+ */
+export function keptListenerEvidence(window: Window, account: Account, tenant: string): Evidence | undefined {
+  const { directory, catalog } = window;
   const own = tenantsIn(directory, catalog.source, account.name).all.get(tenant);
+  if (own === undefined) noteMissed(window, account, tenant);
   return own && { tenant: directory.tenantOf(own), store: own.store_guid, revision: own.revision, shared: true };
 }
 

@@ -348,3 +348,18 @@ joint(
     expect(p.column("t1", "cities", "name")).toEqual(["second"]);
   },
 );
+
+test("a tenant that is rebuilt with no store, and gets one before it has lost the shared rows, is sent them again", async () => {
+  for (let windows = 1; windows < 12; windows++) {
+    const p = await startScenario({ tables: JOINT_TABLES });
+    await p.play(create("countries", { id: "nz" }), create("countries", { id: "fj" }));
+    p.goStepwise();
+    p.limits = { ...p.limits, bytes: 1 };
+    await moveStore(p.control, { source: "kds", account: "acme", store: "south", tenant: "t1", history: "keep" });
+    await rebuildTenant(p.control, "t2");
+    for (let done = 0; done < windows; done++) await p.routeWindow();
+    await p.map(["acme", "west", "co", "t2"]);
+    await p.play();
+    expect(p.keys("t2", "countries"), `after ${windows} windows`).toEqual(["fj", "nz"]);
+  }
+});
