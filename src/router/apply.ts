@@ -61,9 +61,9 @@ export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, 
   const inherited = fills ? (arrival.inherited ?? oldKey?.image ?? replacedValues) : null;
   // Even a create that is held, or was overtaken while it was, shows that its delete must not cascade.
   if (oldKey?.cascaded) endLastDeletes(window, scope, oldKey, replayed);
-  const needsOldKey = fills || window.rules.cascading.has(row.table);
   const replacedWaits = replaced !== undefined && (hasRegressed(stamp, replaced) || replaced.lastRegressed !== null);
-  if (isRegressed(window, row, sent, stamp, arrival) || (needsOldKey && oldKey?.held) || replacedWaits) {
+  // The halves of a key change are held together. Replayed alone, the delete would cascade, if only to a table configured later.
+  if (isRegressed(window, row, sent, stamp, arrival) || oldKey?.held || replacedWaits) {
     holdRegressed(window, row, sent, stamp, { ...arrival, inherited });
     return;
   }

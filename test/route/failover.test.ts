@@ -277,3 +277,20 @@ scenario(
     expect(p.lakeText("t2")).not.toContain("i1");
   },
 );
+
+scenario(
+  "a held key change does not cascade to a table that is configured while it waits",
+  async (p) => {
+    await p.play(
+      create("orders", order("o1", "north"), binlog(5000)),
+      create("items", item("i1", "o1"), binlog(5010)),
+      ...keyChange("orders", { order_guid: "o1" }, order("o2", "north"), binlog(100)),
+    );
+    p.reconfigure({ tables: CASCADING_TABLES });
+    await p.play();
+    await startGeneration(p.control, "kds");
+    await p.play();
+    expect(p.owners()).toEqual({ o2: "t1", i1: "t1" });
+  },
+  { tables: { orders: CASCADING_TABLES.orders } },
+);
