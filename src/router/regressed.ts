@@ -28,7 +28,9 @@ export function isRegressed(window: Window, row: Row, event: Upsert | Delete, st
   const byClock = !byTime && !isRead && hasRegressedWithClock(stamp, row);
   // The row's last event before the failover may have been one that could not be applied.
   const outdated = row.doubts?.outdated;
-  if (outdated && regressesFrom(isRead ? aboveChanges(stamp) : stamp, outdated, row.scope)) return true;
+  // That one may have come again since this was held, which does not make it the later of the two.
+  const own = was?.reason === "position_regressed" ? { ...stamp, arrival: Infinity } : stamp;
+  if (outdated && regressesFrom(isRead ? aboveChanges(own) : own, outdated, row.scope)) return true;
   if (!byTime && !byClock) return false;
   // A held event is in no timeline. If it is replayed or comes again once its row has gone further, it is lower than
   // the row in both position and time. That shows nothing of the clock.

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { discardHeld, startGeneration } from "../../src/operations/held.js";
+import { discardHeld, replayHeld, startGeneration } from "../../src/operations/held.js";
 import { create, item, lsn, order, read, remove, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 
@@ -84,3 +84,18 @@ scenario("a child that follows an invalid create and a failover is of the new li
   await p.play();
   expect(p.owners()).toEqual({ o1: "t2", i2: "t2" });
 });
+
+scenario(
+  "an event stays regressed in a replay, although the invalid one before the failover has come again",
+  async (p) => {
+    const invalid = create("orders", order("o1", "north", { deep }), lsn(5000));
+    await p.play(invalid, update("orders", order("o1", "south"), lsn(100)), invalid);
+    await replayHeld(p.control, {});
+    await p.play();
+    await startGeneration(p.control, "kds");
+    await p.play();
+    await discardHeld(p.control, { ids: (await p.held({ reason: "invalid_message" })).map(({ id }) => id) });
+    await p.play();
+    expect(p.owners()).toEqual({ o1: "t2" });
+  },
+);
