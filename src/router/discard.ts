@@ -14,7 +14,7 @@ import { SETTLE } from "../ownership/visits.js";
 import type { Window } from "../ownership/window.js";
 import { setAside } from "../rows/content.js";
 import { hasKey } from "../rows/keys.js";
-import { isOlder } from "../rows/order.js";
+import { isOlder, stampRow } from "../rows/order.js";
 import { differingColumns, knownValues, withoutColumns } from "../rows/toast.js";
 import { sameStore } from "../values/key-value.js";
 import { decodeHeld } from "./intake.js";
@@ -116,7 +116,9 @@ export function discardErased(window: Window, held: HeldEvent, store: string | n
   const row = window.rows.get(held.rowId ?? 0);
   const outdated = row?.doubts?.outdated;
   if (row === undefined || outdated?.arrival !== held.arrival) return;
-  // The discard has left a row that went to another parent with no link. Its children would park, and keep their values.
-  if (!row.isUnseen && row.link.kind === "unknown") leave(window, row, store, outdated);
+  // The discard has left a row with no link if it went to another parent, or has had no other event. Its children would park,
+  // and keep their values.
+  if (row.isUnseen) stampRow(row, outdated);
+  if (row.link.kind === "unknown") leave(window, row, store, outdated);
   noteErased(window, row, outdated, store);
 }

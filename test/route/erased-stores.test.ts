@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { planErasure, startErasure } from "../../src/operations/erase.js";
 import { startGeneration } from "../../src/operations/held.js";
-import { create, keyChange, lsn, order, TOAST, update } from "../support/events.js";
+import { create, item, keyChange, lsn, order, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario } from "./scenario.js";
 
@@ -38,4 +38,16 @@ scenario("a held key change keeps its values when the old key's next row is eras
   await startGeneration(p.control, "kds");
   await p.play();
   expect(p.rows("t1", "orders")).toEqual([order("o2", "north", { note: "long" })]);
+});
+
+scenario("an erasure takes the parked children of a row that has had only held events", async (p) => {
+  const deep = JSON.parse(`${"[".repeat(70)}${"]".repeat(70)}`);
+  await p.play(
+    create("orders", order("o1", "north", { deep }), lsn(5000)),
+    update("orders", order("o1", "north"), lsn(100)),
+    create("items", item("i1", "o1"), lsn(200)),
+  );
+  expect(await p.reasons()).toEqual(["o1 invalid_message", "o1 position_regressed", "i1 missing_parent"]);
+  await eraseTenant(p, "t1");
+  expect(await p.reasons()).toEqual([]);
 });
