@@ -10,7 +10,7 @@ import type { Row } from "../ownership/row.js";
 import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { isErasedStore } from "../ownership/window.js";
-import { digest } from "../rows/keys.js";
+import { DIGEST_OF_DELETE, digest } from "../rows/keys.js";
 import { compare, hasRegressed, hasRegressedWithClock, noteNewest, regressesFrom, stampRow } from "../rows/order.js";
 import { addToTimeline, fallsBehind } from "../rows/timeline.js";
 import { currentValues, knownValues, sameValues } from "../rows/toast.js";
@@ -101,7 +101,7 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
     window.counts.ignored++;
     return;
   }
-  const content = digest(event.kind === "upsert" ? event.image : "");
+  const content = event.kind === "upsert" ? digest(event.image) : DIGEST_OF_DELETE;
   const last = row.doubts?.regressed;
   if (last !== undefined && last.arrival < stamp.arrival && (stamp.time ?? 0) <= (last.time ?? 0)) {
     const order = compare(stamp, last, row.scope);

@@ -3,6 +3,7 @@ import { BY_PARENT, storeIn, UNCHANGED } from "../model/link.js";
 import type { Row } from "../ownership/row.js";
 import { trace } from "../ownership/trace.js";
 import type { View } from "../ownership/window.js";
+import { DIGEST_OF_DELETE } from "../rows/keys.js";
 import { isAtHome } from "./homes.js";
 
 /**
@@ -21,7 +22,7 @@ export function storeOfMessage(view: View, event: Decoded): string | null {
   const row = event.key ? rows.find(scope, event.key) : undefined;
   // Another of the row's held events may have moved it before this one deleted it.
   const regressed = row?.doubts?.regressed;
-  if (event.op === "d" && regressed && (regressed.count > 1 || !regressed.deletes)) return null;
+  if (event.op === "d" && regressed && (regressed.count > 1 || regressed.digest !== DIGEST_OF_DELETE)) return null;
   if (row !== undefined && row.store !== null && !(place && row.isMovedTo(place))) return storeOfRow(row);
   const named = place?.link === BY_PARENT && place.parent !== UNCHANGED ? place.parent : null;
   const parentScope = named && catalog.findScope(event.account, named.table);

@@ -13,6 +13,8 @@ export function digest(text: string): string {
   return createHash("sha256").update(text).digest("base64url");
 }
 
+export const DIGEST_OF_DELETE: string = digest("");
+
 /** No real key looks like this, since one that opens with a quote is a whole JSON string. */
 const ERASED = '"erased:';
 

@@ -1,9 +1,11 @@
 import { expect } from "vitest";
 import { planErasure, startErasure } from "../../src/operations/erase.js";
-import { startGeneration } from "../../src/operations/held.js";
-import { create, item, keyChange, lsn, order, TOAST, update } from "../support/events.js";
+import { discardHeld, replayHeld, startGeneration } from "../../src/operations/held.js";
+import { create, item, keyChange, lsn, order, remove, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario } from "./scenario.js";
+
+const deep = JSON.parse(`${"[".repeat(70)}${"]".repeat(70)}`);
 
 async function eraseTenant(p: Scenario, tenant: string) {
   await startErasure(p.control, await planErasure(p.control, p.lake, tenant));
@@ -41,7 +43,6 @@ scenario("a held key change keeps its values when the old key's next row is eras
 });
 
 scenario("an erasure takes the parked children of a row that has had only held events", async (p) => {
-  const deep = JSON.parse(`${"[".repeat(70)}${"]".repeat(70)}`);
   await p.play(
     create("orders", order("o1", "north", { deep }), lsn(5000)),
     update("orders", order("o1", "north"), lsn(100)),
@@ -50,4 +51,15 @@ scenario("an erasure takes the parked children of a row that has had only held e
   expect(await p.reasons()).toEqual(["o1 invalid_message", "o1 position_regressed", "i1 missing_parent"]);
   await eraseTenant(p, "t1");
   expect(await p.reasons()).toEqual([]);
+});
+
+scenario("a replay does not take a held delete for an erased store's while the row's move is held", async (p) => {
+  await p.play(create("orders", order("o1", "north"), lsn(5000)));
+  await eraseTenant(p, "t1");
+  await p.play(update("orders", order("o1", "south"), lsn(100)), remove("orders", { order_guid: "o1" }, lsn(200)));
+  await replayHeld(p.control, {});
+  await p.play();
+  await startGeneration(p.control, "kds");
+  await p.play();
+  expect(p.owners()).toEqual({});
 });
