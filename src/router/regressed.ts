@@ -96,8 +96,7 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
     // Its position means nothing yet, so only its time is kept.
     const at = { ...stamp, rank: null };
     if (row.isUnseen && event.kind === "upsert") stampRow(row, at);
-    if (event.kind === "upsert" && row.isMovedTo(event.place)) leave(window, row, store, at);
-    if (event.kind === "upsert" && row.doubts?.regressed) noteErased(window, row, at, store);
+    if (event.kind === "upsert") dropIntoErased(window, row, event, at, store);
     window.counts.ignored++;
     return;
   }
@@ -129,6 +128,17 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
     });
   }
   addRegressed(window, event, stamp, arrival, row.id);
+}
+
+/** The event is dropped, and still overrides what the row's earlier held events say of its place. */
+function dropIntoErased(window: Window, row: Row, event: Upsert, at: Stamp, store: string | null): void {
+  const { invalid, regressed } = row.doubts ?? {};
+  // Otherwise the discard of that invalid move would take the row's children out of the erased store.
+  const followsInvalid =
+    invalid !== undefined && invalid.arrival < at.arrival && (invalid.time ?? 0) <= (at.time ?? Infinity);
+  if (followsInvalid) row.doubt({ invalid: undefined });
+  if (followsInvalid || row.isMovedTo(event.place)) leave(window, row, store, at);
+  if (followsInvalid || regressed) noteErased(window, row, at, store);
 }
 
 export function addRegressed(window: Window, event: Event, stamp: Stamp, arrival: Arrival, rowId: number | null): void {

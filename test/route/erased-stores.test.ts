@@ -63,3 +63,18 @@ scenario("a replay does not take a held delete for an erased store's while the r
   await p.play();
   expect(p.owners()).toEqual({});
 });
+
+scenario("a regressed move into an erased store overrides the invalid move before it", async (p) => {
+  await p.map(["acme", "west", "co", "t2"]);
+  await p.play(create("orders", order("o1", "south"), lsn(5000)));
+  await eraseTenant(p, "t1");
+  await p.play(
+    update("orders", order("o1", "west", { deep }), lsn(5010)),
+    update("orders", order("o1", "north"), lsn(100)),
+    create("items", item("i1", "o1"), lsn(200)),
+  );
+  await discardHeld(p.control, { ids: (await p.held({ reason: "invalid_message" })).map(({ id }) => id) });
+  await p.play();
+  expect(p.lakeText("t2")).not.toContain("i1");
+  expect(await p.reasons()).toEqual([]);
+});
