@@ -2,7 +2,7 @@ import { ownerIn } from "../model/link.js";
 import { stampOf } from "../rows/order.js";
 import { suspendClaims } from "./claims.js";
 import type { Row } from "./row.js";
-import { leave } from "./settle.js";
+import { giveUp, leave } from "./settle.js";
 import type { Window } from "./window.js";
 
 /**
@@ -18,4 +18,10 @@ export function noteEarlyInvalidMove(window: Window, row: Row): void {
   if (causeId === undefined) leave(window, row, store, stamp);
   else row.doubt({ invalid: { ...stamp, causeId, to: { store } } });
   suspendClaims(window, row);
+}
+
+/** An invalid delete has been discarded, and an older event that came or was replayed after that must not bring the row back. */
+export function noteEarlyInvalidDelete(window: Window, row: Row): void {
+  const outdated = row.doubts?.outdated;
+  if (outdated?.deleted && (row.live !== null || row.held !== null)) giveUp(window, row, stampOf(outdated));
 }

@@ -8,7 +8,7 @@ import type { Message } from "../model/message.js";
 import type { Stamp } from "../model/version.js";
 import { catchUp, catchUpBeforeCreate, escapesCascade, missedCascade } from "../ownership/cascade.js";
 import { recount } from "../ownership/claims.js";
-import { noteEarlyInvalidMove } from "../ownership/early-move.js";
+import { noteEarlyInvalidDelete, noteEarlyInvalidMove } from "../ownership/early-move.js";
 import { disproveClaims, disproveValues } from "../ownership/grounds.js";
 import type { Arrival } from "../ownership/held-event.js";
 import { heldEventOf } from "../ownership/held-event.js";
@@ -106,7 +106,9 @@ export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, 
   if (replaced !== undefined) leaveKey(window, replaced, stamp, event.position);
   if (event.kind === "delete") applyDelete(window, row, event, stamp, arrival, known);
   else applyUpsert(window, row, event, stamp, image ?? event.image, arrival);
-  if (row.doubts !== null) noteEarlyInvalidMove(window, row);
+  if (row.doubts === null) return;
+  noteEarlyInvalidMove(window, row);
+  noteEarlyInvalidDelete(window, row);
 }
 
 function holdUnsure(window: Window, event: Upsert | Delete, stamp: Stamp, arrival: Arrival): void {

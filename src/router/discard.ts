@@ -79,7 +79,8 @@ function followDiscarded(window: Window, row: Row, held: HeldEvent): void {
   // A regressed event's position means nothing yet, so only its time is kept.
   const own = { rank: null, time: commitTime, arrival, place: place && placeToKeep(place) };
   const at = outdated !== undefined && (!regressed || outdated.arrival > arrival) ? outdated : own;
-  row.doubt({ outdated: at });
+  const deletes = event.kind === "rejected" && event.op === "d" && why.reason === "invalid_message";
+  row.doubt({ outdated: deletes && at.arrival === arrival ? { ...at, deleted: true } : at });
   window.changes.row(row);
   if (event.kind === "rejected" && why.reason === "invalid_message") dropFormerKey(window, row, event, held);
   if (row.isUnseen) return;

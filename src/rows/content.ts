@@ -109,6 +109,8 @@ interface Outdated extends Stamp {
   readonly causeId?: number;
   /** Where it puts the row. An older event that is still on its way may show that this was a move. */
   readonly place?: Place;
+  /** Set if it was a delete, and has been discarded. */
+  readonly deleted?: true;
   /** Set if the event gives no place, as a delete does not. `place` is then that of the earlier one with this stamp. */
   readonly placedAt?: Stamp;
   /** The commit time of the first such upsert since the row's last applied event. If that was a delete, its key was in use by then. */

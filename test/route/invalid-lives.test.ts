@@ -99,3 +99,16 @@ scenario(
     expect(p.owners()).toEqual({ o1: "t2" });
   },
 );
+
+scenario("a held update does not bring back a row whose later, invalid delete has been discarded", async (p) => {
+  await p.play(
+    create("orders", order("o1", "north"), lsn(5000)),
+    update("orders", order("o1", "north", { qty: 2 }), lsn(100)),
+    remove("orders", { order_guid: "o1", deep }, lsn(200)),
+  );
+  await discardHeld(p.control, { ids: (await p.held({ reason: "invalid_message" })).map(({ id }) => id) });
+  await p.play();
+  await startGeneration(p.control, "kds");
+  await p.play();
+  expect(p.owners()).toEqual({});
+});
