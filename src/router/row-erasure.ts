@@ -6,6 +6,7 @@ import type { Row } from "../ownership/row.js";
 import { tableOf } from "../ownership/rules.js";
 import { rowFor, type Window } from "../ownership/window.js";
 import { isErasedKey } from "../rows/keys.js";
+import { isOlder } from "../rows/order.js";
 import { hashKey } from "../values/key-value.js";
 import { discardEvent } from "./discard.js";
 import { fetchFor } from "./feed.js";
@@ -58,7 +59,9 @@ export async function eraseHeldPage(pager: Pager, task: TaskOf<"erase_held">): P
 /** A row's newest event has what the source has now. It stays, without the values that it replaced. */
 function eraseHeld(window: Window, row: Row, held: HeldEvent): void {
   const { outdated, regressed } = row.doubts ?? {};
-  const newest = held.causeId === null ? [row] : [outdated, regressed];
+  // The row's last folded event is an earlier one too, if a later one could not be applied.
+  const isOvertaken = outdated !== undefined && isOlder(row, outdated, row.scope);
+  const newest = held.causeId !== null ? [outdated, regressed] : isOvertaken ? [] : [row];
   if (!newest.some((one) => one?.arrival === held.arrival)) {
     discardEvent(window, held);
     return;

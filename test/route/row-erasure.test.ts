@@ -298,3 +298,14 @@ scenario(
   },
   { tables: { ...settings.tables, people: { ...settings.tables.people, ignore_case: true } }, retain: "1d" },
 );
+
+scenario(
+  "a parked event goes if a later one of its row is invalid",
+  async (p) => {
+    await p.play(create("notes", note("Secret")), update("notes", { ...note("gone"), deep: TOO_DEEP }));
+    await erase(p, { table: "notes", keys: ["5"] });
+    expect(await p.reasons()).toEqual(["5 invalid_message"]);
+    expect(await everything(p)).not.toContain("Secret");
+  },
+  settings,
+);
