@@ -294,7 +294,8 @@ function erase(window: Window, row: Row): void {
   row.remember({ tie: undefined, hadTextKey: undefined });
   for (const one of [row.held === null ? row : null, ...named.filter((other) => other?.isUnseen)]) {
     if (one === null) continue;
-    eraseKey(one);
+    // A row that is only named may be of a table that has had no event. Its own, in whatever case, must still find it.
+    eraseKey(one, tableOf(window.rules, one.table)?.ignoreCase ? ["caseless"] : undefined);
     window.changes.row(one);
   }
   window.changes.row(row);

@@ -39,6 +39,6 @@ export function erasedKey(key: string, comparisons: readonly Comparison[]): stri
   return ERASED + digest(comparisons.includes("caseless") ? spelling.toLowerCase() : spelling);
 }
 
-export function eraseKey(row: RowContent): void {
-  row.key = erasedKey(row.key, row.scope.facts.keyComparisons);
+export function eraseKey(row: RowContent, comparisons: readonly Comparison[] = row.scope.facts.keyComparisons): void {
+  row.key = erasedKey(row.key, comparisons);
 }

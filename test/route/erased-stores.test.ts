@@ -78,3 +78,22 @@ scenario("a regressed move into an erased store overrides the invalid move befor
   expect(p.lakeText("t2")).not.toContain("i1");
   expect(await p.reasons()).toEqual([]);
 });
+
+scenario(
+  "a parent that an erased row has named in another case still finds its other children",
+  async (p) => {
+    await p.play(
+      create("items", { id: 1, store: "north", order_id: "O1" }),
+      create("items", { id: 2, store: null, order_id: "O1" }),
+    );
+    await eraseTenant(p, "t1");
+    await p.play(create("orders", { id: "o1", store: "south" }));
+    expect(p.owners()).toEqual({ o1: "t2", 2: "t2" });
+  },
+  {
+    tables: {
+      orders: { key: "id", store: "store", ignore_case: true },
+      items: { key: "id", store: "store", parent: { table: "orders", via: "order_id" } },
+    },
+  },
+);
