@@ -23,6 +23,8 @@ export function storeOfMessage(view: View, event: Decoded): string | null {
   // Another of the row's held events may have moved it before this one deleted it.
   const regressed = row?.doubts?.regressed;
   if (event.op === "d" && regressed && (regressed.count > 1 || regressed.digest !== DIGEST_OF_DELETE)) return null;
+  // Nor does the row's store say anything of an update that leaves its place open.
+  if (regressed && place && (place.link === UNCHANGED || place.link.kind === "unknown")) return null;
   if (row !== undefined && row.store !== null && !(place && row.isMovedTo(place))) return storeOfRow(row);
   const named = place?.link === BY_PARENT && place.parent !== UNCHANGED ? place.parent : null;
   const parentScope = named && catalog.findScope(event.account, named.table);

@@ -97,3 +97,21 @@ scenario(
     },
   },
 );
+
+scenario(
+  "an update that leaves its place open is not an erased store's while the row's move is held",
+  async (p) => {
+    const note = (store: string, kind: string) => ({ id: 1, store, kind });
+    await p.play(create("notes", note("north", "open"), lsn(5000)));
+    await eraseTenant(p, "t1");
+    await p.play(
+      update("notes", note("north", TOAST), lsn(5010)),
+      update("notes", note("south", "open"), lsn(100)),
+      update("notes", note("south", TOAST), lsn(200)),
+    );
+    await startGeneration(p.control, "kds");
+    await p.play();
+    expect(p.rows("t2", "notes")).toEqual([note("south", "open")]);
+  },
+  { tables: { notes: { key: "id", store: "store", where: { kind: "open" } } } },
+);
