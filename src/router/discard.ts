@@ -116,10 +116,13 @@ export function discardErased(window: Window, held: HeldEvent, store: string | n
   discardEvent(window, held);
   const row = window.rows.get(held.rowId ?? 0);
   const outdated = row?.doubts?.outdated;
-  if (row === undefined || outdated?.arrival !== held.arrival) return;
+  if (row === undefined || outdated === undefined) return;
+  const isNewest = outdated.arrival === held.arrival;
+  // A later event decides where the row is, unless it gives no place, as a delete does not.
+  if (!isNewest && (outdated.arrival < held.arrival || outdated.place !== undefined)) return;
   // The discard has left a row with no link if it went to another parent, or has had no other event. Its children would park,
   // and keep their values.
   if (row.isUnseen) stampRow(row, outdated);
   if (row.link.kind === "unknown") leave(window, row, store, outdated);
-  noteErased(window, row, outdated, store);
+  if (isNewest) noteErased(window, row, outdated, store);
 }

@@ -115,3 +115,20 @@ scenario(
   },
   { tables: { notes: { key: "id", store: "store", where: { kind: "open" } } } },
 );
+
+scenario(
+  "an erasure takes the children of a row whose held move into the store has an invalid delete behind it",
+  async (p) => {
+    await p.play(
+      create("orders", order("o1", "north"), lsn(4000)),
+      create("items", item("i1", "o2"), lsn(5000)),
+      create("item_bumps", { bump_guid: "b1", item_guid: "i1" }, lsn(5010)),
+      update("items", item("i1", "o1"), lsn(100)),
+      remove("items", { item_guid: "i1", deep }, lsn(200)),
+    );
+    await eraseTenant(p, "t1");
+    await discardHeld(p.control, { ids: (await p.held({ reason: "invalid_message" })).map(({ id }) => id) });
+    await p.play();
+    expect(await p.reasons()).toEqual([]);
+  },
+);
