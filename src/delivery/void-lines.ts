@@ -9,6 +9,8 @@ import type { Generation, Version } from "../model/version.js";
 import { compareVersions } from "../model/version.js";
 import { erasedKey, isErasedKey } from "../rows/keys.js";
 import { isObject } from "../values/json.js";
+import { hasVersion } from "../warehouse/history.js";
+import { Spellings, type WholeRetraction } from "./spellings.js";
 
 const nameOf = (account: string, table: string, key = ""): string => JSON.stringify([account, table, key]);
 const digestsOf = (key: string): string[] => [erasedKey(key, []), erasedKey(key, ["caseless"])];
@@ -22,12 +24,15 @@ export class VoidLines {
   count = 0;
   /** By table, the history entries of the lines that have gone, apart from those that a retraction itself names. */
   readonly entries: Map<string, Set<number>> = new Map();
+  readonly spellings: Spellings;
   readonly #byRow: ReadonlyMap<string, readonly Retraction[]>;
   readonly #hasErasedKeys: boolean;
   #byDigest: ReadonlyMap<string, readonly (readonly [string, Retraction])[]> | undefined;
   readonly #onClaims: readonly Retraction[];
   /** The rows whose last upsert so far is void. `isNew` says that none of their lines is left, since they were last new. */
   readonly #open = new Map<string, { readonly isNew: boolean }>();
+  /** The rows whose last history entry so far is void. If its line only restated the row, the history may have left it out. */
+  readonly #voidEntries = new Map<string, { readonly at: number | null; readonly restates: boolean }>();
   /** The rows whose version has since been only restated, which their history has left out for the void entry. */
   readonly #restated = new Set<string>();
   /** The rows that a rebuild has repeated, in a line that stays. */
@@ -39,13 +44,17 @@ export class VoidLines {
     private readonly generationsOf: (account: string) => readonly Generation[],
   ) {
     this.#byRow = groupBy(retractions, ({ account, table, key }) => nameOf(account, table, key));
+    this.spellings = new Spellings(retractions);
     this.#hasErasedKeys = retractions.some(({ key = "" }) => isErasedKey(key));
     this.#onClaims = retractions.filter((one) => (one.ended === "link" || one.ended === "claim") && one.bearsOnClaims);
   }
 
-  /** The rows that the tenant has by a void line, and no later one. */
-  get unconfirmed(): Reconfirm["rows"] {
-    return [...new Set([...this.#open.keys(), ...this.#restated])].map((name) => JSON.parse(name));
+  /** The rows that the tenant has by a void line, and no later one. Those that the line only `restated` are listed apart. */
+  get unconfirmed(): Record<"replaced" | "restated", Reconfirm["rows"]> {
+    const rows: Record<"replaced" | "restated", Reconfirm["rows"]> = { replaced: [], restated: [] };
+    for (const name of new Set([...this.#open.keys(), ...this.#restated]))
+      rows[this.#voidEntries.get(name)?.restates ? "restated" : "replaced"].push(JSON.parse(name));
+    return rows;
   }
 
   readonly edit: LineEdit = (line, text) => {
@@ -64,12 +73,21 @@ export class VoidLines {
       return this.#isVoid(line, text) || (line.repeat && !this.#repeated.has(name)) ? null : text;
     const open = this.#open.get(name);
     this.#open.delete(name);
-    if (!line.restates) this.#restated.delete(name);
-    else if (open !== undefined) this.#restated.add(name);
+    // A restated version that is later than the void one has an entry of its own, as when a suspended claim opens again.
+    const entry = this.#voidEntries.get(name);
+    const isLeftOut =
+      line.restates && entry !== undefined && hasVersion({ op: "upsert", at: entry.at }, line.at ?? null);
+    if (isLeftOut) this.#restated.add(name);
+    else {
+      this.#restated.delete(name);
+      this.#voidEntries.delete(name);
+    }
     // A removal names the row's key, which the tenant should not have had either.
     if (line.op === "remove") return open?.isNew ? null : text;
     if (this.#isVoid(line, text) || (line.repeat && open !== undefined)) {
       this.count++;
+      if (line.order !== undefined && !isLeftOut)
+        this.#voidEntries.set(name, { at: line.at ?? null, restates: line.restates === true });
       this.#open.set(name, { isNew: line.new ?? open?.isNew ?? this.#goesWhole(line) });
       return null;
     }
@@ -82,9 +100,9 @@ export class VoidLines {
     return this.#wholeOf(line).some(({ id }) => id > (line.after ?? 0));
   }
 
-  #wholeOf({ account, table, key }: RawLine): Extract<Retraction, { ended: "all" }>[] {
+  #wholeOf({ account, table, key }: RawLine): WholeRetraction[] {
     const all = [...this.#about(account, table, key), ...(this.#byRow.get(nameOf(account, table)) ?? [])];
-    return all.filter((one) => one.ended === "all");
+    return [...all.filter((one) => one.ended === "all"), ...this.spellings.of(account, table, key)];
   }
 
   /** An erasure leaves a row with only a digest of its key, so a line and a retraction may name one row in different ways. */

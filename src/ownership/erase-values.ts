@@ -1,11 +1,10 @@
 import type { Erasure, Visit } from "../model/task.js";
 import { eraseImages } from "../rows/content.js";
-import { eraseKey, isErasedKey } from "../rows/keys.js";
+import { eraseKey, isErasedKey, isTextKey } from "../rows/keys.js";
 import { isOlder } from "../rows/order.js";
 import { retract, tenantsEverOf } from "./grounds.js";
 import { reconfirm } from "./resend.js";
 import type { Row } from "./row.js";
-import { tableOf } from "./rules.js";
 import { LEAVES } from "./send.js";
 import { settle, tenantsOf, withdraw } from "./settle.js";
 import type { Window } from "./window.js";
@@ -42,22 +41,26 @@ export function eraseEarlierValues(
     catalog.changed.scopes.add(scope);
   }
   const tenants = possibleHoldersOf(window, row);
+  // A row keeps one spelling of its key only while the state has that. Once it has expired, or has gone with an erased store,
+  // the key's next row brings its own.
+  const { keyComparisons } = scope.facts;
+  const comparisons = keyComparisons.some((how) => how === "caseless" || how === "char") ? keyComparisons : undefined;
   // A descendant that an earlier erasure has left with no key has had no line since.
   if (!isErasedKey(key))
-    retract(window, tenants, { ended: "all", account: scope.account.name, table, key, through, erasure });
-  for (const tenant of holders) reconfirm(window, row, tenant);
+    retract(window, tenants, { ended: "all", account: scope.account.name, table, key, through, erasure, comparisons });
+  for (const tenant of holders) reconfirm(window, row, tenant, { replacesLine: true });
   settle(window, row);
-  if (!row.exists) eraseKey(row);
+  if (row.exists) return;
+  if (isTextKey(row)) row.remember({ hadTextKey: true });
+  eraseKey(row);
 }
 
 /** The tenants that have the row or have had it. Where that is not known, all that its account has ever had. */
-export function possibleHoldersOf(
-  known: Pick<Window, "directory" | "registries" | "catalog" | "rules">,
-  row: Row,
-): Set<string> {
+export function possibleHoldersOf(known: Pick<Window, "directory" | "registries" | "catalog">, row: Row): Set<string> {
   const { formerHolders } = row;
-  // An earlier row with this key may have expired, and left its versions in any tenant's history.
-  const mayHaveExpired = row.scope.facts.horizon !== null && tableOf(known.rules, row.table)?.history;
+  // An earlier row with this key may have expired, and with it the list of its tenants. Its values can outlast its record: in a
+  // history, in dead bytes, and in raw objects, which expire by when they were written and only once they have loaded.
+  const mayHaveExpired = row.scope.facts.horizon !== null;
   const isKnown =
     formerHolders !== "any" && !mayHaveExpired && !row.isUnseen && row.id >= known.catalog.progress.holdersKnownFrom;
   return isKnown ? new Set([...tenantsOf(row), ...formerHolders]) : tenantsEverOf(known, row.scope.account.name);

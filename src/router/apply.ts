@@ -8,7 +8,7 @@ import type { Message } from "../model/message.js";
 import type { Stamp } from "../model/version.js";
 import { catchUp, catchUpBeforeCreate, escapesCascade, missedCascade } from "../ownership/cascade.js";
 import { recount } from "../ownership/claims.js";
-import { noteEarlyInvalidMove } from "../ownership/early-move.js";
+import { noteEarlyInvalidDelete, noteEarlyInvalidMove } from "../ownership/early-move.js";
 import { disproveClaims, disproveValues } from "../ownership/grounds.js";
 import type { Arrival } from "../ownership/held-event.js";
 import { heldEventOf } from "../ownership/held-event.js";
@@ -61,9 +61,9 @@ export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, 
   const inherited = fills ? (arrival.inherited ?? oldKey?.image ?? replacedValues) : null;
   // Even a create that is held, or was overtaken while it was, shows that its delete must not cascade.
   if (oldKey?.cascaded) endLastDeletes(window, scope, oldKey, replayed);
-  const needsOldKey = fills || window.rules.cascading.has(row.table);
   const replacedWaits = replaced !== undefined && (hasRegressed(stamp, replaced) || replaced.lastRegressed !== null);
-  if (isRegressed(window, row, sent, stamp, arrival) || (needsOldKey && oldKey?.held) || replacedWaits) {
+  // The halves of a key change are held together. Replayed alone, the delete would cascade, if only to a table configured later.
+  if (isRegressed(window, row, sent, stamp, arrival) || oldKey?.held || replacedWaits) {
     holdRegressed(window, row, sent, stamp, { ...arrival, inherited });
     return;
   }
@@ -106,7 +106,9 @@ export function applyToRow(window: Window, scope: Scope, sent: Upsert | Delete, 
   if (replaced !== undefined) leaveKey(window, replaced, stamp, event.position);
   if (event.kind === "delete") applyDelete(window, row, event, stamp, arrival, known);
   else applyUpsert(window, row, event, stamp, image ?? event.image, arrival);
-  if (row.doubts !== null) noteEarlyInvalidMove(window, row);
+  if (row.doubts === null) return;
+  noteEarlyInvalidMove(window, row);
+  noteEarlyInvalidDelete(window, row);
 }
 
 function holdUnsure(window: Window, event: Upsert | Delete, stamp: Stamp, arrival: Arrival): void {
@@ -220,10 +222,15 @@ function withFilledPlace({ rules }: Window, row: Row, event: Upsert, image: stri
 
 function applyUpsert(window: Window, row: Row, event: Upsert, stamp: Stamp, image: string, arrival: Arrival): void {
   const wasOrphan = row.link.kind === "parent" && row.detachment === "key_used_again";
+  const mayFollowExpired =
+    row.isUnseen && row.scope.facts.horizon !== null && event.op === "c" && window.visits.mayHaveChildren(row);
   const isNewLife = makeNewest(window, row, event, stamp, image, arrival);
   const moved = setPlace(window, row, event.place, event.types, stamp);
   // A link can stay as it is and lead elsewhere: to the next life of the parent, or to the claims on this row's own.
   if (!moved && (wasOrphan || (isNewLife && row.link.kind === "claimed"))) noteMove(window, row, stamp, row);
+  // A first link reaches back to the beginning of time, unless the key may have had a row that has expired. The earlier versions
+  // of the children that have waited for this one were then that row's, and perhaps another tenant's.
+  if (mayFollowExpired) row.move = { at: { rank: stamp.rank, time: stamp.time } };
   if ((moved || wasOrphan) && arrival.was === null) window.visits.children(row, SETTLE);
   if (isTruncated(row, row.scope)) {
     buryTruncated(window, row);

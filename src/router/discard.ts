@@ -14,7 +14,7 @@ import { SETTLE } from "../ownership/visits.js";
 import type { Window } from "../ownership/window.js";
 import { setAside } from "../rows/content.js";
 import { hasKey } from "../rows/keys.js";
-import { isOlder } from "../rows/order.js";
+import { isOlder, stampRow } from "../rows/order.js";
 import { differingColumns, knownValues, withoutColumns } from "../rows/toast.js";
 import { sameStore } from "../values/key-value.js";
 import { decodeHeld } from "./intake.js";
@@ -79,7 +79,8 @@ function followDiscarded(window: Window, row: Row, held: HeldEvent): void {
   // A regressed event's position means nothing yet, so only its time is kept.
   const own = { rank: null, time: commitTime, arrival, place: place && placeToKeep(place) };
   const at = outdated !== undefined && (!regressed || outdated.arrival > arrival) ? outdated : own;
-  row.doubt({ outdated: at });
+  const deletes = event.kind === "rejected" && event.op === "d" && why.reason === "invalid_message";
+  row.doubt({ outdated: deletes && at.arrival === arrival ? { ...at, deleted: true } : at });
   window.changes.row(row);
   if (event.kind === "rejected" && why.reason === "invalid_message") dropFormerKey(window, row, event, held);
   if (row.isUnseen) return;
@@ -115,8 +116,13 @@ export function discardErased(window: Window, held: HeldEvent, store: string | n
   discardEvent(window, held);
   const row = window.rows.get(held.rowId ?? 0);
   const outdated = row?.doubts?.outdated;
-  if (row === undefined || outdated?.arrival !== held.arrival) return;
-  // The discard has left a row that went to another parent with no link. Its children would park, and keep their values.
-  if (!row.isUnseen && row.link.kind === "unknown") leave(window, row, store, outdated);
-  noteErased(window, row, outdated, store);
+  if (row === undefined || outdated === undefined) return;
+  const isNewest = outdated.arrival === held.arrival;
+  // A later event decides where the row is, unless it gives no place, as a delete does not.
+  if (!isNewest && (outdated.arrival < held.arrival || outdated.place !== undefined)) return;
+  // The discard has left a row with no link if it went to another parent, or has had no other event. Its children would park,
+  // and keep their values.
+  if (row.isUnseen) stampRow(row, outdated);
+  if (row.link.kind === "unknown") leave(window, row, store, outdated);
+  if (isNewest) noteErased(window, row, outdated, store);
 }

@@ -10,10 +10,10 @@ import type { Row } from "../ownership/row.js";
 import { leave } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { isErasedStore } from "../ownership/window.js";
-import { digest } from "../rows/keys.js";
+import { DIGEST_OF_DELETE, digest } from "../rows/keys.js";
 import { compare, hasRegressed, hasRegressedWithClock, noteNewest, regressesFrom, stampRow } from "../rows/order.js";
 import { addToTimeline, fallsBehind } from "../rows/timeline.js";
-import { currentValues, sameValues } from "../rows/toast.js";
+import { currentValues, knownValues, sameValues } from "../rows/toast.js";
 import { noteErased } from "./reject.js";
 import { storeOfMessage } from "./store-of-message.js";
 
@@ -28,7 +28,9 @@ export function isRegressed(window: Window, row: Row, event: Upsert | Delete, st
   const byClock = !byTime && !isRead && hasRegressedWithClock(stamp, row);
   // The row's last event before the failover may have been one that could not be applied.
   const outdated = row.doubts?.outdated;
-  if (outdated && regressesFrom(isRead ? aboveChanges(stamp) : stamp, outdated, row.scope)) return true;
+  // That one may have come again since this was held, which does not make it the later of the two.
+  const own = was?.reason === "position_regressed" ? { ...stamp, arrival: Infinity } : stamp;
+  if (outdated && regressesFrom(isRead ? aboveChanges(own) : own, outdated, row.scope)) return true;
   if (!byTime && !byClock) return false;
   // A held event is in no timeline. If it is replayed or comes again once its row has gone further, it is lower than
   // the row in both position and time. That shows nothing of the clock.
@@ -94,12 +96,11 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
     // Its position means nothing yet, so only its time is kept.
     const at = { ...stamp, rank: null };
     if (row.isUnseen && event.kind === "upsert") stampRow(row, at);
-    if (event.kind === "upsert" && row.isMovedTo(event.place)) leave(window, row, store, at);
-    if (event.kind === "upsert" && row.doubts?.regressed) noteErased(window, row, at, store);
+    if (event.kind === "upsert") dropIntoErased(window, row, event, at, store);
     window.counts.ignored++;
     return;
   }
-  const content = digest(event.kind === "upsert" ? event.image : "");
+  const content = event.kind === "upsert" ? digest(event.image) : DIGEST_OF_DELETE;
   const last = row.doubts?.regressed;
   if (last !== undefined && last.arrival < stamp.arrival && (stamp.time ?? 0) <= (last.time ?? 0)) {
     const order = compare(stamp, last, row.scope);
@@ -108,21 +109,36 @@ export function holdRegressed(window: Window, row: Row, event: Upsert | Delete, 
       return;
     }
   }
+  // If this delete is half of a key change, its create needs the row's values. By the replay they may be gone: the key's next row
+  // may be of a store that has been erased meanwhile.
+  const values =
+    event.kind === "delete" && row.doubts === null && !stamp.rank?.startsWith("m") ? knownValues(row) : null;
   const count = (last?.count ?? 0) + 1;
-  const deletes = event.kind === "delete" || last?.deletes === true;
+  const deletes = event.kind === "delete" || event.op === "c" || last?.deletes === true;
   row.doubt({ regressed: { ...stamp, time: stamp.time ?? last?.time ?? null, count, deletes, digest: content } });
   window.changes.row(row);
   suspendClaims(window, row);
   if (event.kind === "delete") {
     rememberDelete(window, row, event, {
       replayed: arrival.was !== null,
-      store: null,
-      image: null,
+      store: row.store,
+      image: values,
       cascaded: false,
       held: true,
     });
   }
   addRegressed(window, event, stamp, arrival, row.id);
+}
+
+/** The event is dropped, and still overrides what the row's earlier held events say of its place. */
+function dropIntoErased(window: Window, row: Row, event: Upsert, at: Stamp, store: string | null): void {
+  const { invalid, regressed } = row.doubts ?? {};
+  // Otherwise the discard of that invalid move would take the row's children out of the erased store.
+  const followsInvalid =
+    invalid !== undefined && invalid.arrival < at.arrival && (invalid.time ?? 0) <= (at.time ?? Infinity);
+  if (followsInvalid) row.doubt({ invalid: undefined });
+  if (followsInvalid || row.isMovedTo(event.place)) leave(window, row, store, at);
+  if (followsInvalid || regressed) noteErased(window, row, at, store);
 }
 
 export function addRegressed(window: Window, event: Event, stamp: Stamp, arrival: Arrival, rowId: number | null): void {

@@ -9,6 +9,7 @@ import { digest, hasKey } from "../rows/keys.js";
 import { compare, isErasedVersion, isOlder, isTruncated, regressesFrom } from "../rows/order.js";
 import { currentValues, normalValues, sameValues } from "../rows/toast.js";
 import { stringifyExact } from "../values/json.js";
+import { deletesExpired } from "./horizon.js";
 
 // Tells a new event from one that has come before. Most differ in version from their row. The hard ones tie with it, as
 // the statements of a compressed MySQL transaction do. Say that an order is put in store A and then in store B, at one
@@ -54,7 +55,7 @@ function sharesPosition(stamp: Stamp, invalid: Stamp, row: Row): boolean {
 export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: Stamp, image: string | null): Verdict {
   const { scope, doubts, past } = row;
   if (past !== null && isErasedVersion(row, stamp)) return "repeat";
-  if (row.isUnseen) return "new";
+  if (row.isUnseen) return event.kind === "delete" && deletesExpired(row, stamp) ? "repeat" : "new";
   if (isOlder(stamp, row, scope)) return escapesCascade(row, event, stamp) ? "new" : "repeat";
   // The row keeps the last position that it had, so its version alone may not show its later events that had none.
   if (stamp.rank === null && (stamp.time ?? Infinity) < (row.latest ?? -Infinity)) return "repeat";
@@ -72,7 +73,7 @@ export function judge(window: Window, row: Row, event: Upsert | Delete, stamp: S
   if (invalid !== undefined && (!followsUnsure || trustsArrival)) return "new";
   // The content of a truncated or discarded event is gone, so its version has to do.
   if (isSame || isTruncated(stamp, scope) || (past?.valuesLost && stamp.rank !== null)) return "repeat";
-  if (repeatsErasedOrphan(row, event)) return "repeat";
+  if (repeatsErasedOrphan(row, event) || repeatsErasedUndecided(row, event)) return "repeat";
   const tie = tieOf(row, stamp);
   return tie === undefined || trustsArrival ? "new" : judgeInTie(row, tie, event, stamp, image);
 }
@@ -86,6 +87,15 @@ function repeatsErasedOrphan(row: Row, event: Upsert | Delete): boolean {
     return false;
   const { parent } = event.place;
   return parent === UNCHANGED || row.hasParent(parent);
+}
+
+/**
+ * The event leaves out a value that chose its row's link, and an erasure has since taken the image that filled it. Applied again,
+ * it would leave the row with no link. Its children would then park, and keep the erased tenant's values.
+ */
+function repeatsErasedUndecided(row: Row, event: Upsert | Delete): boolean {
+  if (event.kind !== "upsert" || !event.hasPlaceholders || row.content.state !== "set_aside") return false;
+  return event.place.link !== UNCHANGED && event.place.link.kind === "unknown";
 }
 
 /** A rank of format 1 names a whole SQL Server commit, so the row may have had any number of that commit's events. */

@@ -93,7 +93,7 @@ export const DELETED: Deleted = { state: "deleted" };
 /** A row's events in quarantine as `position_regressed`, with the version and digest of the latest. */
 interface Regressed extends Stamp {
   readonly count: number;
-  /** Whether one of them is a delete. */
+  /** Whether one of them ends the row's life: a delete, or a create, which shows that a delete came before it. */
   readonly deletes: boolean;
   readonly digest: string;
 }
@@ -109,6 +109,12 @@ interface Outdated extends Stamp {
   readonly causeId?: number;
   /** Where it puts the row. An older event that is still on its way may show that this was a move. */
   readonly place?: Place;
+  /** Set if it was a delete, and has been discarded. */
+  readonly deleted?: true;
+  /** Set if the event gives no place, as a delete does not. `place` is then that of the earlier one with this stamp. */
+  readonly placedAt?: Stamp;
+  /** The commit time of the first such upsert since the row's last applied event. If that was a delete, its key was in use by then. */
+  readonly firstUpsertAt?: number;
 }
 
 /** Why a row's content or link may not be the source's. Each comes from another event, so several can hold at once. */
@@ -159,6 +165,8 @@ export interface Past {
   readonly formers?: readonly number[];
   /** Its earlier values were erased when it had this version. The arrival is that of the first message after the erasure. */
   readonly erased?: Stamp & { readonly erasure: number };
+  /** Such an erasure has left only a digest of its key, which was text. Its newer children must stay parked: see `lives.ts`. */
+  readonly hadTextKey?: true;
 }
 
 export class RowContent implements Stamp {

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Comparison } from "../values/key-value.js";
-import { loosestSpelling, sameKey } from "../values/key-value.js";
+import { hasText, loosestSpelling, sameKey } from "../values/key-value.js";
 import type { RowContent } from "./content.js";
 import type { Scope } from "./scope.js";
 
@@ -13,11 +13,18 @@ export function digest(text: string): string {
   return createHash("sha256").update(text).digest("base64url");
 }
 
+export const DIGEST_OF_DELETE: string = digest("");
+
 /** No real key looks like this, since one that opens with a quote is a whole JSON string. */
 const ERASED = '"erased:';
 
 export function isErasedKey(key: string): boolean {
   return key.startsWith(ERASED);
+}
+
+/** Whether the row's key has other spellings that a database may take for it. */
+export function isTextKey({ key, past }: RowContent): boolean {
+  return isErasedKey(key) ? past?.hadTextKey === true : hasText(key);
 }
 
 export function hasKey(row: RowContent, key: string, comparisons: readonly Comparison[]): boolean {
@@ -32,6 +39,6 @@ export function erasedKey(key: string, comparisons: readonly Comparison[]): stri
   return ERASED + digest(comparisons.includes("caseless") ? spelling.toLowerCase() : spelling);
 }
 
-export function eraseKey(row: RowContent): void {
-  row.key = erasedKey(row.key, row.scope.facts.keyComparisons);
+export function eraseKey(row: RowContent, comparisons: readonly Comparison[] = row.scope.facts.keyComparisons): void {
+  row.key = erasedKey(row.key, comparisons);
 }

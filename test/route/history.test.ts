@@ -11,6 +11,12 @@ const tablesWith = (history: boolean) => ({
   items: { key: "id", parent: { table: "orders", via: "order_id" }, history },
 });
 const settings = { tables: tablesWith(true) };
+const claimed = {
+  tables: {
+    members: { key: "id", store: "store" },
+    users: { key: "id", claimed_by: { table: "members", via: "user_id" }, history: true },
+  },
+};
 const order = (store: string, v: string, id = 1) => ({ id, store, v });
 const item = (v: string, more: object = {}) => ({ id: 7, order_id: 1, v, ...more });
 const versions = (p: Scenario, tenant: string, table: string) => p.history(tenant, table).map(({ op, v }) => v ?? op);
@@ -169,3 +175,65 @@ scenario(
   },
   settings,
 );
+
+scenario(
+  "a purge keeps the leave that ends a version of another store",
+  async (p) => {
+    await p.play(create("orders", order("north2", "a")), update("orders", order("north", "b")));
+    await moveStore(p.control, { source: "kds", account: "acme", store: "north", tenant: "t2", history: "purge" });
+    await p.play();
+    expect([versions(p, "t1", "orders"), versions(p, "t2", "orders")]).toEqual([["a", "leave"], ["b"]]);
+  },
+  settings,
+);
+
+scenario(
+  "a version that came when a claim opened again is not repeated when the one before it is retracted",
+  async (p) => {
+    const [first, second] = [create("users", { id: 1, v: "a" }), update("users", { id: 1, v: "b" })];
+    await p.play(create("members", { id: 5, store: "north", user_id: 1 }), first);
+    await p.map(["acme", "north", "co", "t1", false]);
+    p.send(second);
+    while (!(await p.routeWindow()));
+    await p.map(["acme", "north", "co", "t1"]);
+    await p.play();
+    expect(versions(p, "t1", "users")).toEqual(["b"]);
+  },
+  claimed,
+);
+
+scenario(
+  "a version that named an expired parent does not go to the tenant of that key's next row",
+  async (p) => {
+    await p.play(
+      create("orders", order("north", "a")),
+      remove("orders", { id: 1 }),
+      create("orders", order("north", "b", 2)),
+    );
+    p.wait(100 * 86_400_000);
+    await p.play();
+    await p.play(create("items", item("x")), update("items", item("y")), create("orders", order("south", "c")));
+    expect(versions(p, "t2", "items")).toEqual(["y"]);
+  },
+  { ...settings, retain: "1d" },
+);
+
+for (const [name, startsLate] of Object.entries({ "had the version": false, "got its version from it": true })) {
+  scenario(
+    `a line that sends a row again is retracted, and a history that ${name} has that once`,
+    async (p) => {
+      const member = (id: number, user_id = 1) => create("members", { id, store: "north", user_id });
+      await p.play(create("users", { id: 1, v: "a" }), member(1), member(3, 2));
+      const late = remove("members", { id: 3 });
+      // Once the first claim has ended, the row's lines rely on some claim, so any late end of one makes them void.
+      await p.play(member(2), remove("members", { id: 1 }));
+      p.reconfigure(claimed);
+      await (startsLate ? applyConfig(p.control, "keep") : rebuildTenant(p.control, "t1"));
+      await p.play();
+      await p.play(late);
+      expect((await p.status()).retracted).toBeGreaterThan(0);
+      expect(versions(p, "t1", "users")).toEqual(["a"]);
+    },
+    { tables: { ...claimed.tables, users: { ...claimed.tables.users, history: !startsLate } } },
+  );
+}

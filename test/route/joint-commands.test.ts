@@ -334,3 +334,32 @@ test("check --events counts the rows that each tenant would get", async () => {
     t2: { members: 1, users: 1, avatars: 1, countries: 1, cities: 1 },
   });
 });
+
+joint(
+  "a shared row that a retraction takes from a switched-off tenant is still sent in another's rebuild",
+  async (p) => {
+    const city = (name: string) => create("cities", { id: "otago", country: "nz", file: null, name });
+    const [first, late, second] = [city("first"), truncate("cities"), city("second")];
+    await p.play(first, second);
+    await p.map(["acme", "south", "co", "t2", false]);
+    await p.play(late);
+    await rebuildTenant(p.control, "t1");
+    await p.play();
+    expect(p.column("t1", "cities", "name")).toEqual(["second"]);
+  },
+);
+
+test("a tenant that is rebuilt with no store, and gets one before it has lost the shared rows, is sent them again", async () => {
+  for (let windows = 1; windows < 12; windows++) {
+    const p = await startScenario({ tables: JOINT_TABLES });
+    await p.play(create("countries", { id: "nz" }), create("countries", { id: "fj" }));
+    p.goStepwise();
+    p.limits = { ...p.limits, bytes: 1 };
+    await moveStore(p.control, { source: "kds", account: "acme", store: "south", tenant: "t1", history: "keep" });
+    await rebuildTenant(p.control, "t2");
+    for (let done = 0; done < windows; done++) await p.routeWindow();
+    await p.map(["acme", "west", "co", "t2"]);
+    await p.play();
+    expect(p.keys("t2", "countries"), `after ${windows} windows`).toEqual(["fj", "nz"]);
+  }
+});

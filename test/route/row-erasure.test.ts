@@ -6,7 +6,7 @@ import {
   startRowErasure,
 } from "../../src/operations/row-erasure.js";
 import { switchTenant } from "../../src/operations/tenants.js";
-import { create, remove, TOAST, update } from "../support/events.js";
+import { binlog, create, remove, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
 
@@ -240,4 +240,72 @@ scenario(
     expect(await everything(p)).not.toContain("Secret");
   },
   { ...settings, retain: "1d" },
+);
+
+scenario(
+  "the values of a key's expired row go from its tenant's lake, although the key is now another tenant's",
+  async (p) => {
+    // The stream is read long after its commits, so the record is due to expire well before the raw object.
+    p.wait(100 * 86_400_000);
+    await p.play(
+      create("members", person("Ada Secret")),
+      remove("members", { id: 1 }),
+      create("members", person("Bob", "north", 2)),
+    );
+    await p.play();
+    await p.play(create("members", person("gone", "south")));
+    expect(p.lakeText("t1")).toContain("Secret");
+    expect(await erase(p, { table: "members" })).toMatchObject({ tenants: ["t1", "t2"] });
+    expect(await everything(p)).not.toContain("Secret");
+  },
+  { ...settings, retain: "1d" },
+);
+
+scenario(
+  "a child that may mean another spelling of a deleted key stays parked when that key is erased",
+  async (p) => {
+    await p.play(
+      create("people", { id: "ada", store: "north" }, binlog(10)),
+      remove("people", { id: "ada" }, binlog(20)),
+      create("people", { id: "ADA", store: "south" }, binlog(30)),
+      create("notes", { id: 5, person_id: "ada" }, binlog(40)),
+    );
+    await erase(p, { keys: ["ada"] });
+    await p.play(create("notes", { id: 6, person_id: "ada" }, binlog(50)));
+    expect(await p.reasons()).toEqual(["5 missing_parent", "6 missing_parent"]);
+    expect(p.rows("t1", "notes")).toEqual([]);
+  },
+  settings,
+);
+
+scenario(
+  "with ignore_case, the values of an expired row go although its key is now spelt otherwise",
+  async (p) => {
+    const named = (id: string, name: string) => create("people", { id, store: "north", name });
+    await p.play(named("ada", "Secret in the history"));
+    p.wait(100 * 86_400_000);
+    await p.play(
+      update("people", { id: "ada", store: "north", name: "Secret in the lake" }),
+      remove("people", { id: "ada" }),
+      named("bob", "Bob"),
+    );
+    await p.play();
+    await p.play(named("ADA", "gone"));
+    expect(p.keys("t1", "people")).toEqual(["ADA", "bob"]);
+    await erase(p, { keys: ["ada"] });
+    expect(await everything(p)).not.toContain("Secret");
+    expect(p.history("t1", "people").map(({ name }) => name)).toEqual(["Bob", "gone"]);
+  },
+  { tables: { ...settings.tables, people: { ...settings.tables.people, ignore_case: true } }, retain: "1d" },
+);
+
+scenario(
+  "a parked event goes if a later one of its row is invalid",
+  async (p) => {
+    await p.play(create("notes", note("Secret")), update("notes", { ...note("gone"), deep: TOO_DEEP }));
+    await erase(p, { table: "notes", keys: ["5"] });
+    expect(await p.reasons()).toEqual(["5 invalid_message"]);
+    expect(await everything(p)).not.toContain("Secret");
+  },
+  settings,
 );
