@@ -140,12 +140,15 @@ export class LineReader {
 
   #read({ source, shapes, text }: BatchLines, take: (change: RawChange) => void): boolean {
     const heads = new Map<string, SharedFields>();
-    const lines = text.split("\n");
-    if (lines.pop() !== "") return false;
-    for (const line of lines) {
+    for (let start = 0; start < text.length; ) {
+      const end = text.indexOf("\n", start);
+      if (end === -1) return false;
+      const line = text.slice(start, end);
+      start = end + 1;
       const match = HEAD_AND_KEY.exec(line);
       if (match === null) return false;
-      const [, headText = "", key = ""] = match;
+      const headText = match[1] ?? "";
+      const key = match[2] ?? "";
       let head = heads.get(headText);
       if (head === undefined) {
         const { op, account, table, shape, history } = parseHead(headText);

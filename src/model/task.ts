@@ -2,8 +2,8 @@ import type { QuarantineReason } from "./problem.js";
 import type { Stamp } from "./version.js";
 
 /**
- * Work that may reach millions of rows. A task is committed with its cursor, and the router drains its agenda of
- * tasks, page by page, before it reads more input.
+ * Work that may reach millions of rows. A task is committed with its cursor. The router drains its agenda of tasks, page by page,
+ * before it takes the next event. Only `store` tasks take turns with the input.
  */
 export type Task =
   | ChildrenTask

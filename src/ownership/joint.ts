@@ -29,6 +29,7 @@ export function followOwners(
   const copies = copiesOf(window, row);
   const losses = new Map<string, Loss>();
   const tenants = new Set<string>();
+  const refilled = new Set<string>();
   for (const store of stores ?? new Set([...copies.stores(), ...(owners?.byStore.keys() ?? [])])) {
     const old = copies.get(store);
     const isOwner = owners === null ? old !== undefined : owners.byStore.has(store);
@@ -44,13 +45,16 @@ export function followOwners(
         : betterOf(stateOf(row, tenant), losses.get(tenant)?.state ?? "unsent");
     if (isOwner) copies.add({ store, tenant, state });
     if (tenant !== null && tenant !== EVERYONE) setState(window, row, tenant, state);
+    if (tenant !== null && window.refilling.has(tenant)) refilled.add(tenant);
     window.changes.owner(row, store);
   }
+  for (const tenant of losses.keys()) if (window.refilling.has(tenant)) refilled.add(tenant);
   // A row that has just become shared stays with the tenants that are about to be sent it again.
   const keepers = new Set(
     tenants.has(EVERYONE) && row.live !== null ? [...losses.keys()].filter((one) => isListening(window, row, one)) : [],
   );
   for (const [tenant, loss] of losses) if (!keepers.has(tenant)) endLoss(window, row, tenant, loss, owners, position);
+  for (const tenant of refilled) if (!keepers.has(tenant)) resendCopy(window, row, tenant, owners);
   if (owners === null || row.live === null) return;
   const occasion = { path: owners.path, position };
   const isAudienceDone = !isOpen(owners, EVERYONE) || sendToAudience(window, row, occasion, keepers);

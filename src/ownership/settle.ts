@@ -184,7 +184,9 @@ function follow(
   } else if (result.kind === "mapped") {
     // A row that passes between two stores of one tenant is usually not sent again. It is if the first store has just gone to
     // another tenant. A rebuild in between has then skipped the row, or a purge of that store will take its raw line.
-    const isSentAgain = row.copies !== null || (row.store !== result.store && !isKept(window, row));
+    const mayBeMissed =
+      row.store !== result.store && (!isKept(window, row) || window.refilling.has(result.tenant.tenantId));
+    const isSentAgain = row.copies !== null || mayBeMissed;
     const had = transfer(window, row, result.store, result.tenant.tenantId);
     if (had !== "current" || isSentAgain) send(window, row, result, { path: result.path, position }, had === "unsent");
     if (row.claims.length > 0) recount(window, row, asOwners(result));

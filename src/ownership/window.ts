@@ -36,6 +36,11 @@ export interface Window extends View {
   readonly changes: Changes;
   readonly visits: Visits;
   readonly outbox: Outbox;
+  /**
+   * The tenants that are being sent their rows again, a store at a time. A row that changes stores within such a tenant could pass
+   * from one that is still to come to one that is done, so it is sent at once.
+   */
+  readonly refilling: ReadonlySet<string>;
 }
 
 /** The row with this key, unseen if it is new. The state must have been asked for it first. */

@@ -25,9 +25,24 @@ import { sweepRow } from "./snapshots.js";
 /** Works through a source's tasks, a page at a time, within one window. */
 export class Agenda {
   readonly #tasks: Task[];
+  /** Saves going through thousands of tasks after each event. */
+  #judged: { readonly first: Task; readonly count: number; readonly holdsUpInput: boolean } | undefined;
 
   constructor(private readonly pager: Pager) {
     this.#tasks = pager.window.catalog.progress.agenda;
+  }
+
+  /**
+   * Whether the next event must wait. It need not for a pass over a store's rows, after a change of mapping or for a rebuild. An
+   * event places its own rows by the mappings in force, so the pass finds nothing left to do for those.
+   */
+  get holdsUpInput(): boolean {
+    const [first] = this.#tasks;
+    if (first === undefined) return false;
+    const count = this.#tasks.length;
+    if (this.#judged?.first !== first || this.#judged.count !== count)
+      this.#judged = { first, count, holdsUpInput: this.#tasks.some(({ kind }) => kind !== "store") };
+    return this.#judged.holdsUpInput;
   }
 
   /** Does the tasks that need nothing from the state, as most do. Tells whether any are left. */
@@ -63,6 +78,7 @@ export class Agenda {
     // These end stored events one by one, so they must not read any that this window has ended already.
     const endsHeld = task.kind === "discard" || task.kind === "erase_held";
     if (outbox.isFull || (scans && changes.hasUncommittedLinks) || (endsHeld && changes.rows.length > 0)) return false;
+    await this.pager.fetcher.caughtUp();
     // The page may put other tasks ahead of this one.
     if (!(await this.#page(task))) this.#tasks.splice(this.#tasks.indexOf(task), 1);
     visits.schedule();

@@ -11,6 +11,7 @@ import type { SourceCatalog } from "../rows/catalog.js";
 import { Seen } from "../rows/seen.js";
 import type { Chunk, Source } from "../source/source.js";
 import { catalogWrites, readCatalog } from "../state/catalog.js";
+import { CommittingRows } from "../state/committing-rows.js";
 import { expireRows } from "../state/expiry.js";
 import { Fetcher } from "../state/fetcher.js";
 import { readIntents } from "../state/intents.js";
@@ -18,7 +19,7 @@ import { readRegistries } from "../state/registries.js";
 import { rulesOf } from "../state/setup.js";
 import { idRange, raiseTurn, readSource, readTurn, type SourceRecord, saveProgress } from "../state/sources.js";
 import { runWrites, type State } from "../state/sql.js";
-import { commit, writeSetOf } from "../state/write-set.js";
+import { commit, type Writer, writeSetOf } from "../state/write-set.js";
 import { Agenda } from "./agenda.js";
 import { changesKey, fetchFor, likelyToVisit } from "./feed.js";
 import { takeMessage } from "./intake.js";
@@ -38,7 +39,7 @@ export interface WindowLimits {
 }
 
 export const WINDOW_LIMITS: Omit<WindowLimits, "events" | "intervalMs"> = {
-  rows: 60_000,
+  rows: 30_000,
   bytes: 64 * 1024 * 1024,
   pageSize: 5000,
   seenBits: 2 ** 26,
@@ -62,6 +63,8 @@ export interface RouterOptions {
   readonly now: () => number;
   /** Deleted rows' records expire at this age. Left out, they stay for good. */
   readonly retainMs?: number;
+  /** With one, a window of a backlog commits while the next is routed. The last call to the router must then be `flush`. */
+  readonly writer?: Writer;
   /** Throws if the registries that were just read must not be routed by. Called after a start or a command only. */
   readonly checkRegistries?: () => Promise<void>;
 }
@@ -87,6 +90,16 @@ interface Input {
 
 interface OpenWindow extends Window {
   readonly outbox: BatchOutbox;
+  readonly refilling: Set<string>;
+}
+
+/** A window that has been closed, and is not acknowledged yet. */
+interface Closed {
+  readonly committed: Promise<void>;
+  /** Let go as soon as the state has them. */
+  rows: CommittingRows | undefined;
+  readonly cursor: string | null;
+  readonly input: Input;
 }
 
 /**
@@ -102,6 +115,7 @@ export class Router {
   #turn: number | undefined;
   #registries: Registries | undefined;
   #backlog: Backlog | undefined;
+  #closed: Closed | undefined;
   #drained = false;
   readonly #transactions = new Transactions();
   #hasExpired = false;
@@ -127,10 +141,11 @@ export class Router {
     return new Router(options, source, catalog, record.setup);
   }
 
-  /** Routes and commits one window, or waits a moment for input. True when nothing is left to do for now. */
+  /** Routes one window, or waits a moment for input. True when all is committed, and nothing is left to do for now. */
   async routeWindow(): Promise<boolean> {
     const { progress } = this.catalog;
-    if (progress.agenda.length === 0 && this.#backlog === undefined) await this.#read(POLL_MS);
+    if (progress.agenda.length === 0 && this.#backlog === undefined) await this.#read(this.#closed ? 0 : POLL_MS);
+    if (this.#backlog === undefined) await this.flush();
     const before = `${progress.revision} ${progress.lastIntent}`;
     const window = await this.#open();
     const input: Input = { from: progress.cursor, messages: 0, bytes: 0, inboxIds: [] };
@@ -138,11 +153,20 @@ export class Router {
     const hasNews = progress.retractFrom.length > 0 && this.#mayTellLoaders(window.now);
     if (scheduled || hasNews || progress.agenda.length > 0 || this.#backlog !== undefined) {
       await this.#fill(window, input);
-      await this.#commit(window, input);
+      await this.#close(window, input);
     }
     const idle = this.#drained && this.#backlog === undefined && progress.agenda.length === 0;
     this.behind = !idle && (this.options.once || input.messages >= BUSY_WINDOW);
     return !(await this.#expire(idle)) && idle;
+  }
+
+  /** Waits until the last window is durable, and acknowledges its messages. */
+  async flush(): Promise<void> {
+    if (this.#closed === undefined) return;
+    const { committed, cursor, input } = this.#closed;
+    await committed;
+    this.#closed = undefined;
+    if (input.messages > 0 || cursor !== input.from) await this.source.committed(cursor, input.inboxIds);
   }
 
   /**
@@ -164,6 +188,7 @@ export class Router {
       progress.expiry = { startedAt: now(), before, after: idRange(catalog.sourceId)[0] };
       this.#hasExpired = true;
     }
+    await this.flush();
     const { expiry } = progress;
     const turn = this.#turn ?? 0;
     await state.transaction(async (sql) => {
@@ -189,6 +214,8 @@ export class Router {
   async #open(): Promise<OpenWindow> {
     const { state, owner } = this.options;
     const { progress, sourceId } = this.catalog;
+    // Behind a commit that is under way, the turn tells nothing. If a command has come, this window's commit finds that out.
+    if (this.#closed && this.#registries) return this.#newWindow(this.#registries);
     const turn = await readTurn(state, sourceId, owner);
     // A turn goes back only when the state is restored, and this router's catalog is then ahead of it.
     if (turn === undefined || turn < (this.#turn ?? 0)) throw new TurnMoved();
@@ -222,33 +249,48 @@ export class Router {
       changes: new Changes(),
       visits: new Visits(catalog.progress.agenda, this.#rules),
       outbox: new BatchOutbox(catalog.source, this.options.limits.bytes),
+      refilling: new Set(),
     };
   }
 
   async #fill(window: OpenWindow, input: Input): Promise<void> {
     const { state, limits, once, signal, now } = this.options;
-    const fetcher = new Fetcher(state, window.rows);
+    const fetcher = new Fetcher(state, window.rows, this.#closed?.rows);
     const agenda = new Agenda(new Pager(state, window, fetcher, limits.pageSize));
+    const tasks = this.catalog.progress.agenda;
+    for (const task of tasks) if (task.kind === "store" && task.resendTo) window.refilling.add(task.resendTo);
     const deadline = window.now + limits.intervalMs;
-    const isDue = (): boolean =>
-      input.messages >= limits.events ||
-      window.rows.size >= limits.rows ||
-      input.bytes + window.rows.bytes + window.outbox.bytes >= limits.bytes ||
-      now() >= deadline ||
+    const hasUsed = (share: number): boolean =>
+      input.messages >= share * limits.events ||
+      window.rows.size >= share * limits.rows ||
+      input.bytes + window.rows.bytes + window.outbox.bytes >= share * limits.bytes ||
+      now() >= window.now + share * limits.intervalMs ||
       signal.aborted;
     const isHeldOpen = (): boolean =>
       input.messages > 0 &&
       window.rows.size < HELD_OPEN * limits.rows &&
       window.rows.bytes + window.outbox.bytes < HELD_OPEN * limits.bytes &&
-      this.#transactions.holdOpen(now(), this.catalog.progress.agenda.length > 0);
-    for (let overdue = false; ; ) {
-      if (agenda.doInMemory()) {
+      this.#transactions.holdOpen(now(), agenda.holdsUpInput);
+    // Tasks that do not hold up the input get the first half of the window.
+    do {
+      if (!agenda.doInMemory() || agenda.holdsUpInput || !(await agenda.doPage())) break;
+      this.polledAt = now();
+    } while (!hasUsed(0.5));
+    for (let overdue = false, hasRead = false; ; ) {
+      if (agenda.doInMemory() && agenda.holdsUpInput) {
         if (!(await agenda.doPage())) return;
         this.polledAt = now();
       } else if (this.#backlog !== undefined) await this.#take(window, input, this.#backlog, fetcher, agenda, overdue);
-      else if (this.#drained && (once || input.messages === 0)) return;
-      else await this.#read(overdue ? POLL_MS : Math.max(0, Math.min(POLL_MS, deadline - now())));
-      overdue = isDue();
+      else if (
+        tasks.length > 0 ? hasRead && this.#drained && !isHeldOpen() : this.#drained && (once || input.messages === 0)
+      )
+        return;
+      else {
+        const waitMs = tasks.length > 0 && !hasRead ? 0 : Math.max(0, Math.min(POLL_MS, deadline - now()));
+        await this.#read(overdue ? POLL_MS : waitMs);
+        hasRead = true;
+      }
+      overdue = hasUsed(1);
       const heldOpen = isHeldOpen();
       if (overdue && !heldOpen) return;
       window.outbox.maxBytes = (heldOpen ? HELD_OPEN : 1) * limits.bytes;
@@ -282,7 +324,12 @@ export class Router {
       if (message.inboxId !== undefined) input.inboxIds.push(message.inboxId);
       takeMessage(window, message, event, changesKey(events, backlog.taken++));
       this.#transactions.note(chunk, backlog.taken, event);
-      if (agenda.doInMemory() || window.outbox.isFull || (overdue && !this.#transactions.isInside)) break;
+      if (
+        (agenda.doInMemory() && agenda.holdsUpInput) ||
+        window.outbox.isFull ||
+        (overdue && !this.#transactions.isInside)
+      )
+        break;
     }
     if (events.length === 0) this.#transactions.note(chunk, 0, undefined);
     // Where every few events leave a task, fetching far ahead each time would be wasted.
@@ -299,16 +346,33 @@ export class Router {
     return this.catalog.progress.agenda.length === 0 && (this.options.once || now - this.#toldAt >= RETRACT_EVERY_MS);
   }
 
-  async #commit(window: OpenWindow, { from, messages, inboxIds }: Input): Promise<void> {
-    const { outbox } = window;
-    const turn = this.#turn ?? 0;
-    const { retractions } = outbox;
+  /** Starts the window's commit, and waits for it unless more input is ready to be routed meanwhile. */
+  async #close(window: OpenWindow, input: Input): Promise<void> {
+    const { state, writer } = this.options;
+    const { progress } = this.catalog;
+    const { retractions } = window.outbox;
     const tellsLoaders = this.#mayTellLoaders(window.now);
-    if (tellsLoaders && retractions.length + this.catalog.progress.retractFrom.length > 0) this.#toldAt = window.now;
-    const writeSet = writeSetOf(window, { inboxIds, batches: await outbox.seal(), retractions, tellsLoaders });
-    if (!(await commit(this.options.state, writeSet, turn))) throw new TurnMoved();
+    if (tellsLoaders && retractions.length + progress.retractFrom.length > 0) this.#toldAt = window.now;
+    const set = writeSetOf(window, { inboxIds: input.inboxIds, retractions, tellsLoaders });
+    const [batches] = await Promise.all([window.outbox.seal(), this.flush()]);
+    const turn = this.#turn ?? 0;
     this.#turn = turn + 1;
-    const { cursor } = this.catalog.progress;
-    if (messages > 0 || cursor !== from) await this.source.committed(cursor, inboxIds);
+    const overlaps = writer !== undefined && !this.#drained && progress.agenda.length === 0;
+    const committed = (overlaps ? writer({ set, batches, turn }) : commit(state, { set, batches, turn })).then(
+      (isOurs) => {
+        if (!isOurs) throw new TurnMoved();
+        closed.rows = undefined;
+      },
+    );
+    // The failure is thrown by whatever next waits for the commit.
+    committed.catch(() => {});
+    const closed: Closed = {
+      committed,
+      rows: new CommittingRows(window.rows, committed),
+      cursor: progress.cursor,
+      input,
+    };
+    this.#closed = closed;
+    if (!overlaps) await this.flush();
   }
 }

@@ -94,7 +94,6 @@ export function scheduleIntent(window: Window, intent: Intent): void {
 export function scheduleRepairs(window: Window): void {
   const { progress, causes } = window.catalog;
   if (progress.revision === window.registries.revision) return;
-  for (const mapping of ownMappings(window)) if (mapping.revision > progress.revision) scheduleStore(window, mapping);
   for (const account of window.catalog.accounts.values()) {
     const tenants = changedListeners(window, account);
     if (tenants.length > 0) progress.agenda.push({ kind: "audience", account: account.name, tenants });
@@ -103,6 +102,8 @@ export function scheduleRepairs(window: Window): void {
     if (cause.events > 0 && isOutdated(window, cause))
       progress.agenda.push({ kind: "cause", cause: cause.id, after: 0 });
   }
+  // These come last, as input goes on once nothing else is left.
+  for (const mapping of ownMappings(window)) if (mapping.revision > progress.revision) scheduleStore(window, mapping);
   progress.revision = window.registries.revision;
 }
 

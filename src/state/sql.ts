@@ -1,4 +1,5 @@
-export type Value = string | number | Uint8Array | null;
+export type PlainValue = string | number | null;
+export type Value = PlainValue | Uint8Array;
 export type Parameter = Value | readonly Value[];
 
 /** A table that is written many rows at a time. */
@@ -23,8 +24,8 @@ export interface Sql {
 }
 
 /** One step of a commit. */
-export type Write =
-  | { readonly table: BulkTable; readonly rows: readonly (readonly Value[])[]; readonly onConflict?: string }
+export type Write<Rows = readonly (readonly PlainValue[])[]> =
+  | { readonly table: BulkTable; readonly rows: Rows; readonly onConflict?: string }
   | { readonly statement: string; readonly parameters: readonly Parameter[] };
 
 /** The statement, if the list that is its last parameter has anything in it. */
@@ -36,8 +37,6 @@ export function forAny(statement: string, ...parameters: [...Value[], readonly V
 export interface State extends Sql {
   /** Durable when it returns. Inside it, use only the `sql` given, and do no other I/O. */
   transaction<T>(work: (sql: Sql) => Promise<T>): Promise<T>;
-  /** Does the housekeeping that a commit would otherwise have to, for a thread that has time to spare. */
-  tidy?(): Promise<void>;
   /** Rewrites the files, so that deleted values are in none of them. */
   compact(): Promise<void>;
   close(): Promise<void>;
@@ -75,9 +74,9 @@ export function insertText({ name, columns }: BulkTable, rows: number, onConflic
   return `insert into ${name} (${columns}) values ${tuples}${onConflict === undefined ? "" : ` on conflict ${onConflict}`}`;
 }
 
-export async function runWrites(sql: Sql, writes: readonly Write[]): Promise<void> {
+export async function runWrites(sql: Sql, writes: readonly Write<Iterable<readonly Value[]>>[]): Promise<void> {
   for (const write of writes) {
     if ("statement" in write) await sql.run(write.statement, write.parameters);
-    else if (write.rows.length > 0) await sql.insert(write.table, write.rows, write.onConflict);
+    else await sql.insert(write.table, write.rows, write.onConflict);
   }
 }

@@ -14,16 +14,16 @@ const PRAGMAS = [
   "cache_size = -49152",
   // Otherwise a large statement writes copies of customers' rows to the system's temporary folder.
   "temp_store = memory",
-  "wal_autocheckpoint = 32768",
+  "wal_autocheckpoint = 16384",
   "journal_size_limit = 268435456",
 ];
 
 /** Waits for another connection's lock without blocking the thread, which SQLite's own busy timeout would. */
-async function whenFree<T>(work: () => T): Promise<T> {
+async function whenFree<T>(work: () => T | Promise<T>): Promise<T> {
   const deadline = Date.now() + WAIT_FOR_LOCK_MS;
   for (;;) {
     try {
-      return work();
+      return await work();
     } catch (error) {
       if (!isBusy(error) || Date.now() > deadline) throw error;
       await sleep(3);
@@ -113,18 +113,21 @@ export async function openSqlite(file: string): Promise<State> {
     last = result.catch(() => {});
     return result;
   };
+  // A transaction that finds the lock taken gives up its turn while it waits, so that this thread's reads go on.
   const transaction = <T>(work: (sql: Sql) => Promise<T>): Promise<T> =>
-    inTurn(async () => {
-      await whenFree(() => database.exec("begin immediate"));
-      try {
-        const result = await work(connection);
-        database.exec("commit");
-        return result;
-      } catch (error) {
-        if (database.isTransaction) database.exec("rollback");
-        throw error;
-      }
-    });
+    whenFree(() =>
+      inTurn(async () => {
+        database.exec("begin immediate");
+        try {
+          const result = await work(connection);
+          database.exec("commit");
+          return result;
+        } catch (error) {
+          if (database.isTransaction) database.exec("rollback");
+          throw error;
+        }
+      }),
+    );
 
   return {
     dialect: "sqlite",
@@ -133,7 +136,6 @@ export async function openSqlite(file: string): Promise<State> {
     run: (sql, parameters) => transaction((inner) => inner.run(sql, parameters)),
     insert: (table, rows, onConflict) => transaction((inner) => inner.insert(table, rows, onConflict)),
     transaction,
-    tidy: () => inTurn(async () => void (await connection.tuples("pragma wal_checkpoint(passive)"))),
     compact: () =>
       inTurn(async () => {
         // The copy that a vacuum makes is as large as the state.
