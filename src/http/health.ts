@@ -43,7 +43,7 @@ export class HealthWatch {
     // Without an error it has finished, as under --once while the last batches load.
     if (role === "stopped") return error === null ? "ok" : "stopped";
     if (now - reportedAt > SILENT_MS) return "stalled";
-    // A failing source also gives up its lease between tries, which is no standby.
+    // A failing source is also let go between tries, which is no standby.
     if (role === "standby" && error === null) {
       this.#onStandbyAt.set(source, now);
       return "standby";

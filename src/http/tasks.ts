@@ -40,7 +40,7 @@ export class Tasks {
     this.#working = undefined;
   }
 
-  /** A router does its own tasks. But it may have died, which shows only when its lease runs out. */
+  /** A router does its own tasks. But it may have died, which shows only when it has been silent for a while. */
   async #isLeftToUs(): Promise<boolean> {
     while (!this.signal.aborted) {
       const { sources } = await readStatus({ state: this.state });

@@ -71,7 +71,7 @@ export class Dispatcher {
   async #openQueue(drain: DrainTenant): Promise<DrainQueue> {
     const { config } = this.loading.plan;
     if (config.state === undefined) return new LocalDrainQueue(config, drain);
-    return (await import("./shared-jobs.js")).openSharedJobs(config, config.state, drain, this.loading.log);
+    return (await import("./drain-jobs.js")).DrainJobs.open(config, config.state, drain, this.loading.log);
   }
 
   async #due(finishing: boolean): Promise<DueTenant[]> {

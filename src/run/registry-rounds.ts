@@ -8,7 +8,7 @@ import { readQueries } from "../registry/query/read.js";
 import { readSources } from "../state/sources.js";
 import { pause } from "./backoff.js";
 
-/** Runs the registry queries for one process of a pipeline. `owner` is its name in the leases of sources. */
+/** Runs the registry queries for one process of a pipeline. `owner` is its name as a router. */
 export class RegistryRounds {
   #last: Round | undefined;
 
@@ -51,7 +51,7 @@ export class RegistryRounds {
   }
 
   /**
-   * The process that routes the first routed source runs the rounds, so they need no lease of their own, which would
+   * The process that routes the first routed source runs the rounds, so they need no job of their own, which would
    * be a write in every round. While no source is routed every process does, which is safe too.
    */
   async #isOurTurn(): Promise<boolean> {

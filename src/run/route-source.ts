@@ -10,32 +10,28 @@ import { readKnownTables } from "../state/catalog.js";
 import { openInbox } from "../state/inbox.js";
 import { rulesOf } from "../state/setup.js";
 import { readSnapshotRequests } from "../state/snapshot-requests.js";
-import {
-  LEASE_MS,
-  readSource,
-  releaseSource,
-  renewLease,
-  type SourceRecord,
-  saveCursor,
-  takeSource,
-} from "../state/sources.js";
+import { readSource, releaseSource, type SourceRecord, saveCursor, savePulse, takeSource } from "../state/sources.js";
 import type { State } from "../state/sql.js";
 import type { Commit } from "../state/write-set.js";
 import { backoffMs, MAX_FAILURES_ONCE, pause } from "./backoff.js";
 import { hasRoomForBatches } from "./backpressure.js";
 import type { RunPlan, SourcePulse } from "./plan.js";
+import type { Grant, SourceGrants } from "./source-grants.js";
 import { WriterThread } from "./writer.js";
 
 export interface Routing {
   readonly plan: RunPlan;
   readonly state: State;
   readonly lake: Lake;
+  readonly grants: SourceGrants;
   readonly log: Log;
   readonly signal: AbortSignal;
   readonly report: (pulse: SourcePulse) => void;
 }
 
-const RENEW_MS = 2000;
+const BEAT_MS = 2000;
+/** A run that does not follow waits this long for a source, which outlasts the job of a process that was killed. */
+const PATIENCE_MS = 24_000;
 const STANDBY_MS = 1000;
 const FULL_MS = 200;
 
@@ -46,14 +42,15 @@ const NO_INPUT: Source = {
   close: async () => {},
 };
 
-/** Keeps one source routed: takes it when it is free, holds its lease, and starts again after a failure. */
+/** Keeps one source routed: asks for it, routes it while it is granted, and starts again after a failure. */
 export class SourceKeeper {
   #role: SourcePulse["role"] = "starting";
   #router: Router | undefined;
   #polledAt: number | null = null;
   #error: string | null = null;
   #failures = 0;
-  #renewing: Promise<void> | undefined;
+  #grant: Grant | undefined;
+  #beating: Promise<void> | undefined;
 
   constructor(
     private readonly routing: Routing,
@@ -62,21 +59,23 @@ export class SourceKeeper {
 
   /** Throws what stopped the source for good. */
   async run(): Promise<void> {
-    const { plan, log, signal } = this.routing;
-    const timer = setInterval(() => this.#beat(), RENEW_MS);
+    const { plan, grants, log, signal } = this.routing;
+    const timer = setInterval(() => this.#beat(), BEAT_MS);
     const started = Date.now();
     const settings = plan.mode === "tasks" ? undefined : plan.config.sources.get(this.name);
     try {
       while (!signal.aborted) {
         try {
           const done = await this.#routeWhileOurs(settings);
-          if (plan.mode !== "follow" && (done || settings === undefined)) return;
-          // Another process may have the source in its configuration, and must not find it taken.
-          if (settings === undefined) await this.#release();
-          if (plan.mode === "once" && Date.now() - started > 2 * LEASE_MS) {
-            throw new FatalError(`Another process routes source ${this.name}. Stop it, or pass --role loader.`);
+          await this.#release();
+          if (plan.mode !== "follow") {
+            // Another router carries out the tasks just as well.
+            if (done || (settings === undefined && (await this.#isRoutedElsewhere()))) return;
+            if (Date.now() - started > PATIENCE_MS) {
+              throw new FatalError(`Another process routes source ${this.name}. Stop it, or pass --role loader.`);
+            }
           }
-          await pause(settings ? STANDBY_MS : 3 * STANDBY_MS, signal);
+          await pause(done ? 3 * STANDBY_MS : STANDBY_MS, signal);
         } catch (error) {
           if (error instanceof TurnMoved) continue;
           this.#error = messageOf(error);
@@ -84,30 +83,32 @@ export class SourceKeeper {
             (++this.#failures >= MAX_FAILURES_ONCE || error instanceof BehindMark) && plan.mode !== "follow";
           if (gaveUp || error instanceof FatalError || error instanceof UsageError || isDiskFull(error)) throw error;
           log.error({ source: this.name, failures: this.#failures }, `routing failed, and will resume: ${this.#error}`);
-          // The fault may be this machine's alone, so another may take the source meanwhile.
+          if (this.#grant !== undefined) grants.noteFailure(this.name);
           await this.#release();
           await pause(backoffMs(this.#failures), signal);
         }
       }
     } finally {
       clearInterval(timer);
+      grants.withdraw(this.name);
       await this.#release();
       this.#role = "stopped";
       this.#report();
     }
   }
 
-  /** True when done, and false if another process has the source. */
+  /** True when done, and false if the source is another process's, or has become so. */
   async #routeWhileOurs(settings: SourceConfig | undefined): Promise<boolean> {
-    const { plan, state, lake, log, signal } = this.routing;
+    const { plan, state, lake, grants, log } = this.routing;
     const { config, owner, mode } = plan;
-    const record = (await takeSource(state, this.name, owner)) ? await readSource(state, this.name) : undefined;
-    if (record === undefined) {
-      this.#role = "standby";
-      this.#error = null;
-      this.#report();
-      return false;
-    }
+    this.#grant ??= await grants.take(this.name);
+    const grant = this.#grant;
+    // A process that was frozen may have lost its grant, and must not take the source back from its successor.
+    if (grant === undefined || !(await grant.confirm())) return this.#standBy();
+    await takeSource(state, this.name, owner);
+    const record = await readSource(state, this.name);
+    if (record === undefined) return this.#standBy();
+    const signal = AbortSignal.any([this.routing.signal, grant.ended]);
     const follows = mode === "follow" && settings !== undefined;
     if (this.#role !== "routing" && follows) log.info({ source: this.name }, "routing");
     this.#role = "routing";
@@ -141,13 +142,27 @@ export class SourceKeeper {
         if (idle && !follows) break;
       }
       await this.#router.flush();
-      return true;
+      return !grant.ended.aborted;
     } finally {
       this.#polledAt = this.#router?.polledAt ?? this.#polledAt;
       this.#router = undefined;
       await writer.close();
       await source.close();
     }
+  }
+
+  async #standBy(): Promise<false> {
+    await this.#release();
+    this.#role = "standby";
+    if (this.#error !== null && (await this.#isRoutedElsewhere())) this.#error = null;
+    this.#report();
+    return false;
+  }
+
+  /** A source that fails in every process goes from one to the next, which does not count. */
+  async #isRoutedElsewhere(): Promise<boolean> {
+    const record = await readSource(this.routing.state, this.name);
+    return record?.router != null && record.error === null;
   }
 
   async #contextOf(record: SourceRecord, once: boolean): Promise<DatabaseContext> {
@@ -182,20 +197,23 @@ export class SourceKeeper {
     return pulse;
   }
 
-  /** A failed renewal needs no handling: the lease runs out, and the turn fences this router. */
+  /** The pulse only informs, so one that fails needs no handling. */
   #beat(): void {
     const pulse = this.#report();
-    if (this.#role !== "routing" || this.#renewing !== undefined) return;
-    this.#renewing = renewLease(this.routing.state, this.name, this.routing.plan.owner, pulse)
+    if (this.#role !== "routing" || this.#beating !== undefined) return;
+    this.#beating = savePulse(this.routing.state, this.name, this.routing.plan.owner, pulse)
       .catch(() => {})
       .finally(() => {
-        this.#renewing = undefined;
+        this.#beating = undefined;
       });
   }
 
   async #release(): Promise<void> {
-    if (this.#role !== "routing") return;
-    this.#role = "standby";
-    await releaseSource(this.routing.state, this.name, this.routing.plan.owner, this.#report()).catch(() => {});
+    if (this.#role === "routing") {
+      this.#role = "standby";
+      await releaseSource(this.routing.state, this.name, this.routing.plan.owner, this.#report()).catch(() => {});
+    }
+    await this.#grant?.release();
+    this.#grant = undefined;
   }
 }

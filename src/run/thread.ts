@@ -6,6 +6,7 @@ import { openState } from "../state/open.js";
 import type { State } from "../state/sql.js";
 import { pause } from "./backoff.js";
 import type { Duty, FromThread, RunPlan, ToThread } from "./plan.js";
+import { SOLE_ROUTER } from "./source-grants.js";
 
 // A worker thread's entry point. Routing and delivery each have their own, and share only the state and the lake.
 
@@ -25,10 +26,15 @@ function tellFault(error: unknown, stopsRun: boolean): void {
 async function route(sources: readonly string[], state: State, log: Log): Promise<void> {
   const { SourceKeeper } = await import("./route-source.js");
   const lake = await openLake(plan.config.lake);
+  const url = plan.config.state;
+  const grants =
+    url === undefined
+      ? SOLE_ROUTER
+      : await (await import("./router-jobs.js")).RouterJobs.open(url, state, plan, sources, log);
   const keepers = sources.map(async (source) => {
     try {
       await new SourceKeeper(
-        { plan, state, lake, log, signal, report: (pulse) => tell({ kind: "source", ...pulse }) },
+        { plan, state, lake, grants, log, signal, report: (pulse) => tell({ kind: "source", ...pulse }) },
         source,
       ).run();
     } catch (error) {
@@ -37,6 +43,7 @@ async function route(sources: readonly string[], state: State, log: Log): Promis
     }
   });
   await Promise.all(keepers);
+  await grants.close();
   await lake.close();
 }
 

@@ -137,6 +137,11 @@ const MIGRATIONS: readonly Migration[] = [
   alter table tenant_loads add column lake_error text;
   alter table tenant_loads add column lake_fault text;
 
+  alter table sources rename column lease_until to seen_at;
+  create table routers (
+    router text not null, thread integer not null, offers text not null, seen_at bigint not null,
+    primary key (router, thread));
+
   create table snapshot_requests (id SERIAL, source_id bigint not null, tables text not null);
   alter table meta add column registry_report text;
 

@@ -15,16 +15,19 @@ export interface SourceRecord {
   readonly turn: number;
   /** The part of the configuration that the source last ran with, as JSON. */
   readonly setup: string;
-  /** The process that holds the source, or null once its lease has run out. */
+  /** The process that routes the source, or null if none has been heard from of late. */
   readonly router: string | null;
   readonly polled_at: number | null;
   readonly error: string | null;
   readonly progress: Progress;
 }
 
+/** A process that is silent for longer is taken to have gone. */
+export const HEARD_WITHIN_MS = 12_000;
+
 export async function readSources(sql: Sql): Promise<SourceRecord[]> {
   const records = await sql.all<Omit<SourceRecord, "progress"> & { progress: string }>(
-    `select id, name, turn, setup, case when lease_until > ${clock(sql)} then router end as router,
+    `select id, name, turn, setup, case when seen_at > ${clock(sql)} - ${HEARD_WITHIN_MS} then router end as router,
        polled_at, error, progress from sources order by id`,
   );
   return records.map((record) => ({ ...record, progress: JSON.parse(record.progress) }));
@@ -67,18 +70,10 @@ export async function saveSetup(sql: Sql, sourceId: number, setup: string): Prom
   await sql.run("update sources set setup = ? where id = ?", [setup, sourceId]);
 }
 
-export const LEASE_MS = 12_000;
-
-/**
- * Makes a process the source's router, unless another's lease still runs. The embedded state has its folder's lock
- * instead, so there a dead process is not waited for.
- */
-export async function takeSource(sql: Sql, name: string, router: string): Promise<boolean> {
-  const take = `update sources set router = ?, turn = turn + 1, lease_until = ${clock(sql)} + ${LEASE_MS}`;
-  if (sql.dialect === "sqlite") return (await sql.run(`${take} where name = ?`, [router, name])) === 1;
-  // Locked first, so that the lease starts when the wait for a frozen router ends.
-  const free = `select id from sources where name = ? and (router is null or router = ? or lease_until < ${clock(sql)})`;
-  return (await sql.run(`${take} where id = (${free} for update)`, [router, name, router])) === 1;
+/** Makes a process the source's router, and fences the one before it. */
+export async function takeSource(sql: Sql, name: string, router: string): Promise<void> {
+  const text = `update sources set router = ?, turn = turn + 1, seen_at = ${clock(sql)} where name = ?`;
+  await sql.run(text, [router, name]);
 }
 
 export interface Pulse {
@@ -91,11 +86,11 @@ function pulseValues({ polledAt, error }: Pulse): Value[] {
   return [polledAt, error?.replaceAll("\0", "\\0") ?? null];
 }
 
-export async function renewLease(sql: Sql, name: string, router: string, pulse: Pulse): Promise<void> {
-  // A commit renews the lease itself. A renewal that waited behind a frozen one would prolong a lease that should end.
+export async function savePulse(sql: Sql, name: string, router: string, pulse: Pulse): Promise<void> {
+  // A commit counts as a pulse. One that waited behind a frozen commit would show a frozen router as alive.
   const lock = sql.dialect === "postgres" ? "for update skip locked" : "";
   await sql.run(
-    `update sources set lease_until = ${clock(sql)} + ${LEASE_MS}, polled_at = coalesce(?, polled_at), error = ?
+    `update sources set seen_at = ${clock(sql)}, polled_at = coalesce(?, polled_at), error = ?
      where id = (select id from sources where name = ? and router = ? ${lock})`,
     [...pulseValues(pulse), name, router],
   );
@@ -103,7 +98,7 @@ export async function renewLease(sql: Sql, name: string, router: string, pulse: 
 
 export async function releaseSource(sql: Sql, name: string, router: string, pulse: Pulse): Promise<void> {
   await sql.run(
-    `update sources set router = null, lease_until = 0, polled_at = coalesce(?, polled_at), error = ?
+    `update sources set router = null, polled_at = coalesce(?, polled_at), error = ?
      where name = ? and router = ?`,
     [...pulseValues(pulse), name, router],
   );
@@ -128,6 +123,6 @@ export async function saveCursor(sql: Sql, record: SourceRecord, router: string,
 }
 
 export async function saveProgress(sql: Sql, sourceId: number, progress: string): Promise<void> {
-  const text = `update sources set progress = ?, lease_until = ${clock(sql)} + ${LEASE_MS} where id = ?`;
+  const text = `update sources set progress = ?, seen_at = ${clock(sql)} where id = ?`;
   await sql.run(text, [progress, sourceId]);
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { renewLease } from "../../src/state/sources.js";
+import { savePulse } from "../../src/state/sources.js";
 import { create, order } from "../support/events.js";
 import { startScenario } from "./scenario.js";
 
@@ -7,7 +7,7 @@ test("a source's lag ends once it has had nothing new for a minute", async () =>
   const p = await startScenario();
   await p.play(create("orders", order("o1", "north"), { ts_ms: p.now() - 3_600_000 }));
   const lagAfter = async (ms: number) => {
-    await renewLease(p.state, "kds", "test", { polledAt: p.now() + ms, error: null });
+    await savePulse(p.state, "kds", "test", { polledAt: p.now() + ms, error: null });
     return Math.round((await p.status()).sources[0].lag_seconds);
   };
   expect([await lagAfter(1000), await lagAfter(61_000)]).toEqual([3600, 0]);

@@ -12,7 +12,7 @@ import {
   readSource,
   readTurn,
   releaseSource,
-  renewLease,
+  savePulse,
   takeSource,
 } from "../../src/state/sources.js";
 import type { State } from "../../src/state/sql.js";
@@ -125,10 +125,10 @@ export function stateContract(name: string, create: () => Location | Promise<Loc
       });
     });
 
-    describe("turns and leases", () => {
+    describe("turns and pulses", () => {
       async function taken() {
         const state = await withSources(await fresh(), "kds", "other");
-        expect(await takeSource(state, "kds", "first")).toBe(true);
+        await takeSource(state, "kds", "first");
         return { state, turn: await readTurn(state, 0, "first") };
       }
 
@@ -147,22 +147,22 @@ export function stateContract(name: string, create: () => Location | Promise<Loc
         expect(await raiseTurn(state, 0, turn + 1)).toBe(false);
       });
 
-      it("fences a router whose lease has gone to another, and lets it change nothing", async () => {
+      it("fences a router whose source has gone to another, and lets it change nothing", async () => {
         const { state, turn } = await taken();
-        await state.run("update sources set lease_until = 1");
+        await state.run("update sources set seen_at = 1");
         expect((await readSource(state, "kds")).router).toBeNull();
-        expect(await takeSource(state, "kds", "second")).toBe(true);
+        await takeSource(state, "kds", "second");
         expect(await raiseTurn(state, 0, turn)).toBe(false);
         expect(await readTurn(state, 0, "first")).toBeUndefined();
-        await renewLease(state, "kds", "first", { polledAt: 5, error: "stale" });
+        await savePulse(state, "kds", "first", { polledAt: 5, error: "stale" });
         await releaseSource(state, "kds", "first", NO_PULSE);
         expect(await readSource(state, "kds")).toMatchObject({ router: "second", polled_at: null, error: null });
       });
 
-      it("renews and releases a lease, and keeps the router's last word", async () => {
+      it("shows a router from its pulse until it lets go, and keeps its last word", async () => {
         const { state, turn } = await taken();
-        await state.run("update sources set lease_until = 1");
-        await renewLease(state, "kds", "first", { polledAt: 1_800_000_000_000, error: null });
+        await state.run("update sources set seen_at = 1");
+        await savePulse(state, "kds", "first", { polledAt: 1_800_000_000_000, error: null });
         expect(await readSource(state, "kds")).toMatchObject({ router: "first", turn });
         await releaseSource(state, "kds", "first", { polledAt: null, error: "cannot read \0" });
         expect(await readSource(state, "kds")).toMatchObject({
@@ -170,7 +170,6 @@ export function stateContract(name: string, create: () => Location | Promise<Loc
           polled_at: 1_800_000_000_000,
           error: expect.stringContaining("cannot read"),
         });
-        expect(await takeSource(state, "kds", "second")).toBe(true);
       });
 
       it("numbers a later source's records past 2^40", async () => {

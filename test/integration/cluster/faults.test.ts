@@ -74,7 +74,7 @@ it("loses nothing of a queue when its router is killed, and the next one freezes
   await cluster.expectCleanStop(killed);
 });
 
-it("fences a router that wakes after its lease with a window planned", async () => {
+it("fences a router that wakes after its job has gone, with a window planned", async () => {
   const cluster = await running({ interval: "3s" });
   const router = await cluster.router();
   // A second after a commit, the next window is open and has events. It has looked at its turn, so only its commit can stop it.

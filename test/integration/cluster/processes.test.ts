@@ -47,7 +47,7 @@ describe("run --once on a shared state", () => {
     await cluster.expectExact();
   });
 
-  it("gives way to a router that lives, and waits out the lease of one that was killed", async () => {
+  it("gives way to a router that lives, and waits out the job of one that was killed", async () => {
     const cluster = await Cluster.create(servers);
     const machine = await cluster.start();
     await cluster.router();

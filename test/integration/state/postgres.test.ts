@@ -1,20 +1,22 @@
 import pg from "pg";
 import { from as copyFrom } from "pg-copy-streams";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { createLog } from "../../../src/base/log.js";
 import { sqsSource } from "../../../src/config/sqs-source.js";
+import { type JobQueue, JobQueues } from "../../../src/run/job-queues.js";
 import { openSource } from "../../../src/source/open.js";
 import { sendToQueue } from "../../../src/source/sqs/send.js";
 import { openInbox, removeFromInbox } from "../../../src/state/inbox.js";
 import { nextRevision, readMeta } from "../../../src/state/meta.js";
 import { openState } from "../../../src/state/open.js";
 import { clientConfig } from "../../../src/state/postgres.js";
-import { addSource, releaseSource, takeSource } from "../../../src/state/sources.js";
+import { addSource, readTurn, takeSource } from "../../../src/state/sources.js";
 import { startPostgres } from "../../servers/postgres.js";
 import { until } from "../../servers/process.js";
 import { startSqs } from "../../servers/sqs.js";
 import { startTcpProxy } from "../../servers/tcp-proxy.js";
 import { sourceContract } from "../../source/contract.js";
-import { NO_PULSE, opened, stateContract, withSources } from "../../state/contract.js";
+import { opened, stateContract, withSources } from "../../state/contract.js";
 
 let postgres: Awaited<ReturnType<typeof startPostgres>>;
 let sqs: Awaited<ReturnType<typeof startSqs>>;
@@ -42,15 +44,18 @@ sourceContract("the SQS source, with its inbox in PostgreSQL,", async () => {
   };
 });
 
-it("gives a free source to one of those that ask, and to another only once it is released", async () => {
-  const state = await withSources(await opened(await create()), "kds");
-  const routers = ["a", "b", "c", "d"];
-  const taken = await Promise.all(routers.map((router) => takeSource(state, "kds", router)));
-  expect(taken.filter(Boolean)).toHaveLength(1);
-  const winner = routers[taken.indexOf(true)];
-  expect([await takeSource(state, "kds", winner), await takeSource(state, "kds", "e")]).toEqual([true, false]);
-  await releaseSource(state, "kds", winner, NO_PULSE);
-  expect(await takeSource(state, "kds", "e")).toBe(true);
+it("gives a job to one of those that ask, and to another only once it is finished", async () => {
+  const queues = await JobQueues.open((await create()).state, 2, createLog("silent"));
+  const askers = [1, 2, 3, 4].map(() => queues.queue("route-kds"));
+  onTestFinished(() => Promise.all(askers.map((queue) => queue.close())).then(() => queues.close()));
+  const ask = (queue: JobQueue) => queue.add(["kds"]).then(() => queue.take());
+  const taken = (await Promise.all(askers.map(ask))).filter(Boolean);
+  expect(taken).toHaveLength(1);
+  expect([await taken[0].renew(), await ask(askers[0])]).toEqual([true, undefined]);
+  await taken[0].finish();
+  const next = await ask(askers[0]);
+  expect([next.subject, await taken[0].renew()]).toEqual(["kds", false]);
+  await next.finish();
 });
 
 it("takes a source from a router that stopped halfway through a COPY", async () => {
@@ -64,7 +69,8 @@ it("takes a source from a router that stopped halfway through a COPY", async () 
     .query(copyFrom("copy audit (at, actor, action, detail) from stdin"))
     .on("error", () => {})
     .write("1\t");
-  expect(await takeSource(state, "kds", "standby")).toBe(true);
+  await takeSource(state, "kds", "standby");
+  expect(await readTurn(state, 0, "standby")).toBe(1);
 }, 60_000);
 
 it("does not call a transaction committed that the server rolled back", async () => {
