@@ -9,6 +9,7 @@ import { checkSetup } from "../router/setup.js";
 import { folderIdFile, storesLocally } from "../run/data-folder.js";
 import { readMeta } from "../state/meta.js";
 import { stateFile } from "../state/open.js";
+import { readWarehouseOwners } from "../state/owned-destinations.js";
 import { readMappings, readRegistrations } from "../state/registries.js";
 import { readSources } from "../state/sources.js";
 import { one, type Sql } from "../state/sql.js";
@@ -67,7 +68,8 @@ async function probeServer(sql: Sql): Promise<void> {
 export async function probeFit(config: Config, sql: Sql, { registrations }: Known): Promise<string> {
   const changes = await checkSetup(sql, config);
   await requireSameFolder(config, sql);
-  const stray = registrations.find(({ active, warehouse }) => active && !config.warehouses.has(warehouse));
+  const warehouses = await readWarehouseOwners(sql, config);
+  const stray = registrations.find(({ active, warehouse }) => active && !warehouses.has(warehouse));
   if (stray !== undefined) {
     throw new FatalError(
       `Tenant ${stray.tenant_id} is on the warehouse "${stray.warehouse}", which is not configured. ` +

@@ -1,6 +1,6 @@
 import { codeOf, FatalError, messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import type { ServerConfig, WarehouseConfig } from "../config/warehouses.js";
+import type { ServerConfig, UnsetWarehouse, WarehouseConfig } from "../config/warehouses.js";
 import type { Connection } from "../warehouse/server/connection.js";
 import { connectionAdvice } from "./advice.js";
 import { requireWritable } from "./folder.js";
@@ -14,10 +14,11 @@ const REDSHIFT_TABLES = 9900;
 export async function probeWarehouse(
   config: Config,
   name: string,
-  warehouse: WarehouseConfig,
+  warehouse: WarehouseConfig | UnsetWarehouse,
   databases: readonly string[],
 ): Promise<string> {
   const { lake, data_dir } = config;
+  if (warehouse.type === "unset") throw new FatalError(warehouse.cause);
   if (warehouse.type === "duckdb") {
     requireWritable(warehouse.path ?? data_dir, `data_dir or warehouses.${name}.path`);
     const duckdb = await import("@duckdb/node-api").catch((error: unknown): never => {

@@ -51,14 +51,14 @@ export function withRegistries<T>(command: Command, work: (control: Control) => 
 }
 
 export async function withDestinations<T>(
-  { config }: Control,
+  { config, state }: Control,
   work: (destinations: Destinations) => Promise<T>,
 ): Promise<T> {
   const [{ Destinations }, { createLog }] = await Promise.all([
     import("../delivery/destinations.js"),
     import("../base/log.js"),
   ]);
-  const destinations = await Destinations.open(config, createLog("warn"));
+  const destinations = await Destinations.open(config, state, createLog("warn"));
   return work(destinations).finally(() => destinations.close());
 }
 

@@ -8,7 +8,8 @@ import { untilErased } from "./wait.js";
 
 const NEXT_STEP: Readonly<Record<NotErased["reason"], string>> = {
   warehouse_not_configured:
-    "That warehouse is not in the configuration. Put it back, and restart any running pipeline.",
+    "That warehouse is not in the configuration. Put it back, and restart any running pipeline. " +
+    'If it was the customer\'s own, run "tenant-cdc warehouses add" again.',
   damaged: "It is damaged, so nothing shows whose it is. If it is this tenant's, drop it by hand.",
   other_isolation:
     "It is the database or schema of that name under the warehouse's other isolation, and is damaged or was loaded " +

@@ -14,6 +14,7 @@ import { addHeldCommands } from "./held.js";
 import { addInitCommand } from "./init.js";
 import { addMappingsCommands } from "./mappings.js";
 import { printable } from "./output.js";
+import { addBucketCommands, addOwnedWarehouseCommands } from "./owned.js";
 import { addRowsCommands } from "./rows.js";
 import { addRunCommand } from "./run.js";
 import { addSimulateCommand } from "./simulate.js";
@@ -46,6 +47,8 @@ for (const add of [
   addExplainCommand,
   addMappingsCommands,
   addTenantsCommands,
+  addOwnedWarehouseCommands,
+  addBucketCommands,
   addRowsCommands,
   addConfigCommands,
   addHeldCommands,

@@ -14,14 +14,14 @@ import {
 } from "yaml";
 import type { z } from "zod";
 import { codeOf, messageOf, UsageError } from "../base/errors.js";
-import { readEnvFile } from "./env-file.js";
+import { envFileOf, readEnvFile } from "./env-file.js";
 import type { LakeConfig } from "./lake.js";
 import { policyMistakes } from "./policies.js";
 import { type Mistake, relationMistakes } from "./relations.js";
 import { configSchema, type SourceConfig } from "./schema.js";
 import type { WrittenTables } from "./tables.js";
 import { type Tables, table, tablesFrom } from "./tables.js";
-import type { WarehouseConfig } from "./warehouses.js";
+import type { UnsetWarehouse, WarehouseConfig } from "./warehouses.js";
 
 type Written = z.output<typeof configSchema>;
 
@@ -29,8 +29,9 @@ type Written = z.output<typeof configSchema>;
 export interface Config extends Omit<Written, "lake" | "warehouses" | "sources" | "tables"> {
   /** Where relative paths start. */
   readonly folder: string;
+  readonly envFile: string;
   readonly lake: LakeConfig;
-  readonly warehouses: ReadonlyMap<string, WarehouseConfig>;
+  readonly warehouses: ReadonlyMap<string, WarehouseConfig | UnsetWarehouse>;
   readonly sources: ReadonlyMap<string, SourceConfig>;
   readonly tables: Tables;
 }
@@ -65,6 +66,7 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
     const line = text.split("\n")[lines.linePos(syntax.pos[0]).line - 1] ?? "";
     throw new UsageError(at(syntax.pos[0], syntaxCause(syntax, line)));
   }
+  const unset: string[] = [];
   visit(document, {
     Alias(_: unknown, node: Alias): void {
       if (node.resolve(document) === undefined) throw new UsageError(at(node.range?.[0] ?? 0, QUOTE_VALUE));
@@ -76,13 +78,12 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
       if (/\$\{\w+:?[-+?=].*\}/.test(node.value)) throw new UsageError(at(node.range?.[0] ?? 0, NO_DEFAULTS));
       node.value = node.value.replace(/\$\{(\w+)\}/g, (_match, name: string): string => {
         const value = Object.hasOwn(env, name) ? env[name] : undefined;
-        if (value !== undefined) return value;
-        throw new UsageError(at(node.range?.[0] ?? 0, `the environment has no ${name}. Set it.`));
+        return value ?? unsetMark(unset.push(at(node.range?.[0] ?? 0, `the environment has no ${name}. Set it.`)) - 1);
       });
     },
   });
 
-  let raw: { tables: Record<string, { columns?: Record<string, string> }> };
+  let raw: { tables: Record<string, { columns?: Record<string, string> }>; warehouses?: Record<string, unknown> };
   try {
     raw = document.toJS();
   } catch (error) {
@@ -90,6 +91,16 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
   }
   if (raw === null)
     throw new UsageError(at(0, 'the file has no settings. Add sources and tables, or run "tenant-cdc init".'));
+  const unsetWarehouses = new Map<string, UnsetWarehouse>();
+  for (const [name, written] of Object.entries(raw.warehouses ?? {})) {
+    const cause = unsetIn(written, unset);
+    if (cause === undefined || typeof written !== "object") continue;
+    unsetWarehouses.set(name, { type: "unset", cause });
+    // The rest of the file is checked with a stand-in.
+    raw.warehouses = { ...raw.warehouses, [name]: { type: "duckdb" } };
+  }
+  const unsetElsewhere = unsetIn(raw, unset);
+  if (unsetElsewhere !== undefined) throw new UsageError(unsetElsewhere);
   const parsed = configSchema.safeParse(raw, { reportInput: true });
   if (!parsed.success) throw refuse(parsed.error.issues.flatMap(mistakesOf));
 
@@ -109,10 +120,27 @@ export function parseConfig(written: string, file: string, env: NodeJS.ProcessEn
     ...both.map((name) => ({ path: ["ignore_tables"], message: `"${name}" is also under tables. Keep one` })),
   ];
   if (mistakes.length > 0) throw refuse(mistakes);
-  const config = withPaths(parsed.data, tablesFrom(tables, parsed.data.hash_key), dirname(resolve(file)));
+  const placed = withPaths(parsed.data, tablesFrom(tables, parsed.data.hash_key), resolve(file));
+  const config: Config = { ...placed, warehouses: new Map([...placed.warehouses, ...unsetWarehouses]) };
   const shared = sharedFolders(config);
   if (shared.length > 0) throw refuse(shared);
   return config;
+}
+
+/** Stands for an unset variable until it is known where it is used, which an alias can change. No variable holds a NUL. */
+function unsetMark(index: number): string {
+  return `\0unset ${index}\0`;
+}
+
+/** Gives the cause for the first mark in a value, which an alias may have made circular. */
+function unsetIn(value: unknown, causes: readonly string[], seen: Set<unknown> = new Set()): string | undefined {
+  if (typeof value === "string") return causes.find((_, index) => value.includes(unsetMark(index)));
+  if (typeof value !== "object" || value === null || seen.has(value)) return undefined;
+  seen.add(value);
+  return Object.entries(value)
+    .flat()
+    .map((inner) => unsetIn(inner, causes, seen))
+    .find((cause) => cause !== undefined);
 }
 
 /** With no space after its colon, a key takes in its value, which may be a password. */
@@ -161,7 +189,8 @@ function syntaxCause({ code, message }: YAMLError, line: string): string {
   return `${message.replace(/: ".*/s, "")}.${hint}`;
 }
 
-function withPaths(written: Written, tables: Tables, folder: string): Config {
+function withPaths(written: Written, tables: Tables, file: string): Config {
+  const folder = dirname(file);
   const data_dir = resolve(folder, written.data_dir);
   const lake = written.lake ?? { url: join(data_dir, "lake") };
   const sources = Object.entries(written.sources).map(([name, source]): [string, SourceConfig] => [
@@ -175,6 +204,7 @@ function withPaths(written: Written, tables: Tables, folder: string): Config {
   return {
     ...written,
     folder,
+    envFile: envFileOf(file),
     data_dir,
     lake: lake.url.startsWith("s3://") ? lake : { ...lake, url: resolve(folder, lake.url) },
     sources: new Map(sources),

@@ -10,6 +10,7 @@ import { readLoad, type TenantLoad } from "../state/tenant-loads.js";
 import { DamagedError, OwnerError } from "../warehouse/ledger.js";
 import { sweepScratch } from "../warehouse/scratch.js";
 import type { Destination, Destinations } from "./destinations.js";
+import { withBucketEmptied } from "./export.js";
 import { settleLake } from "./lake-writer.js";
 import { emptyArea } from "./objects.js";
 import { followPolicy } from "./policy-change.js";
@@ -46,16 +47,20 @@ export async function doChore(stores: Stores, record: ChoreRecord): Promise<void
 
 async function relocation(stores: Stores, { tenant }: TenantLoad, id: number): Promise<void> {
   const { state, destinations } = stores;
-  await gather(state, destinations.lake, tenant);
+  await withBucketEmptied(stores, tenant, () => gather(state, destinations.lake, tenant));
   await finishChore(state, id);
 }
 
-async function erase(
-  { state, destinations }: Stores,
-  { tenant }: TenantLoad,
-  id: number,
-  { receipt }: Of<"erase">,
-): Promise<void> {
+async function erase(stores: Stores, { tenant }: TenantLoad, id: number, { receipt }: Of<"erase">): Promise<void> {
+  const not_erased = await withBucketEmptied(stores, tenant, () => eraseLakeAndWarehouses(stores, tenant));
+  const action = not_erased.length === 0 ? "tenant erased" : "tenant partly erased";
+  await stores.state.transaction(async (sql) => {
+    if ((await finishChore(sql, id)) && receipt)
+      await audit(sql, receipt.actor, action, { ...receipt.plan, not_erased });
+  });
+}
+
+async function eraseLakeAndWarehouses({ state, destinations }: Stores, tenant: MappedTenant): Promise<NotErased[]> {
   for (const owner of [tenant, ...(await readFormerCompanies(state, tenant))]) {
     for (const area of AREAS) await emptyArea(destinations.lake, owner, area);
   }
@@ -78,11 +83,7 @@ async function erase(
   }
   // A killed export may have left rows there.
   sweepScratch(tmpdir());
-  const action = not_erased.length === 0 ? "tenant erased" : "tenant partly erased";
-  await state.transaction(async (sql) => {
-    if ((await finishChore(sql, id)) && receipt)
-      await audit(sql, receipt.actor, action, { ...receipt.plan, not_erased });
-  });
+  return not_erased;
 }
 
 /** Drops a database that the tenant has left, if its ledger still names the tenant. Gives the reason if it cannot tell. */
@@ -92,7 +93,7 @@ async function dropFormer(
   former: DatabaseName,
   stateId: string,
 ): Promise<NotErased["reason"] | undefined> {
-  if (!destinations.has(former.warehouse)) return "warehouse_not_configured";
+  if (!(await destinations.has(former.warehouse, tenant))) return "warehouse_not_configured";
   try {
     const registration = { ...former, tenant_id: tenant.tenantId, active: false };
     const destination = await destinations.at(tenant, registration);

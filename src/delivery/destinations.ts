@@ -1,6 +1,7 @@
 import { FatalError } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import type { Config } from "../config/config.js";
+import type { WarehouseConfig } from "../config/warehouses.js";
 import type { Lake } from "../lake/lake.js";
 import { openLake } from "../lake/open.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
@@ -11,6 +12,7 @@ import type { Sql } from "../state/sql.js";
 import { openWarehouse } from "../warehouse/open.js";
 import type { Target, Warehouse } from "../warehouse/warehouse.js";
 import { DeclaredColumns } from "./declared-columns.js";
+import { OwnedDestinations } from "./owned-destinations.js";
 
 export interface Destination {
   readonly warehouse: Warehouse;
@@ -29,20 +31,24 @@ export class Destinations {
     readonly mark?: MarkWatch,
     /** What the warehouses read their tables' declared types from. */
     readonly columns?: DeclaredColumns,
+    readonly owned?: OwnedDestinations,
   ) {}
 
-  static async open(config: Config, log: Log): Promise<Destinations> {
+  static async open(config: Config, sql: Sql, log: Log): Promise<Destinations> {
     const lake = await openLake(config.lake);
     const columns = new DeclaredColumns(config);
+    const open = (settings: WarehouseConfig): Promise<Warehouse> =>
+      openWarehouse(settings, { tables: columns.tables, lake, log });
     const openers = [...config.warehouses].map(([name, settings]): [string, () => Promise<Warehouse>] => [
       name,
-      () => openWarehouse(settings, { tables: columns.tables, lake, log }),
+      () => (settings.type === "unset" ? Promise.reject(new FatalError(settings.cause)) : open(settings)),
     ]);
-    return new Destinations(lake, new Map(openers), new MarkWatch(lake), columns);
+    const owned = new OwnedDestinations(config, sql, open);
+    return new Destinations(lake, new Map(openers), new MarkWatch(lake), columns, owned);
   }
 
-  has(warehouse: string): boolean {
-    return this.openers.has(warehouse);
+  async has(warehouse: string, { tenantId }: MappedTenant): Promise<boolean> {
+    return this.openers.has(warehouse) || (await this.owned?.has(warehouse, tenantId)) === true;
   }
 
   /** Where a tenant is registered now, active or not. */
@@ -53,13 +59,18 @@ export class Destinations {
 
   async at(tenant: MappedTenant, registration: Registration): Promise<Destination> {
     const name = registration.warehouse;
+    const warehouse = (await this.owned?.warehouse(name, tenant.tenantId)) ?? (await this.#configured(name));
+    return { warehouse, target: { tenant, database: registration.tenant_database }, registration };
+  }
+
+  async #configured(name: string): Promise<Warehouse> {
     const opening = this.#opened.get(name) ?? this.openers.get(name)?.();
     if (opening === undefined) {
       throw new FatalError(`The configuration has no warehouse "${name}". Add it, or register the tenant on another.`);
     }
     this.#opened.set(name, opening);
     try {
-      return { warehouse: await opening, target: { tenant, database: registration.tenant_database }, registration };
+      return await opening;
     } catch (error) {
       this.#opened.delete(name);
       throw error;
@@ -68,6 +79,7 @@ export class Destinations {
 
   async close(): Promise<void> {
     await Promise.allSettled([...this.#opened.values()].map(async (opening) => (await opening).close()));
+    await this.owned?.close();
     await this.lake.close();
   }
 }

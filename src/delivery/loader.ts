@@ -103,7 +103,7 @@ class Drain {
     // During a chore the tables are half filled, or hold rows that are about to go.
     if ((await readChores(state, this.#tenantId)).length > 0) return;
     this.#stage = "export";
-    if (await exportUnlessOvertaken(state, destination, destinations.lake, stores)) {
+    if (await exportUnlessOvertaken(state, destination, destinations, stores)) {
       await markExported(state, this.#tenantId, loaded, now());
     }
   }

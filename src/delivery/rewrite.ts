@@ -13,7 +13,7 @@ import { assertOwner } from "../warehouse/ledger.js";
 import type { Ledger } from "../warehouse/warehouse.js";
 import { type BatchStores, forEachChange, nameOf, UnreadableBatch } from "./changes.js";
 import type { Destination } from "./destinations.js";
-import { withdrawExport } from "./export.js";
+import { withBucketEmptied, withdrawExport } from "./export.js";
 import { emptyArea, forEachObject } from "./objects.js";
 import { gather } from "./relocate.js";
 import { LOADER, type Stores } from "./stores.js";
@@ -41,7 +41,11 @@ export interface Rewrite {
  * Tells whether that is all done. Call it after `settleLake`. A line that a waiting batch cannot load without stays for now, and
  * the chore is done again once that batch has loaded.
  */
-export async function rewriteHistory(
+export function rewriteHistory(stores: Stores, load: TenantLoad, choreId: number, rewrite: Rewrite): Promise<boolean> {
+  return withBucketEmptied(stores, load.tenant, () => rewriteLakeAndWarehouse(stores, load, choreId, rewrite));
+}
+
+async function rewriteLakeAndWarehouse(
   stores: Stores,
   load: TenantLoad,
   choreId: number,

@@ -12,6 +12,7 @@ import {
   PutObjectCommand,
   type PutObjectRequest,
   S3Client,
+  type S3ClientConfig,
   UploadPartCommand,
 } from "@aws-sdk/client-s3";
 import { explain, nameOf, requestHandler, withDeadline } from "../base/aws.js";
@@ -28,12 +29,15 @@ const PART_BYTES = 8 * 1024 * 1024;
 const MAX_PARTS = 10_000;
 const MAX_KEYS = 1000;
 
-const WRONG_REGION = "Set lake.region to the bucket's region.";
+const WRONG_REGION = "Set region to the bucket's region.";
 const ADVICE: Readonly<Record<string, string>> = {
-  NoSuchBucket: "Create the bucket, or correct lake.url.",
+  NoSuchBucket: "Create the bucket, or correct its url.",
   PermanentRedirect: WRONG_REGION,
   AuthorizationHeaderMalformed: WRONG_REGION,
 };
+
+/** Without `credentials`, the process's own are used. */
+export type S3Config = LakeConfig & Pick<S3ClientConfig, "credentials">;
 
 /** A lake in an S3 bucket, or on a compatible server. */
 export class S3Lake implements Lake {
@@ -44,7 +48,7 @@ export class S3Lake implements Lake {
   readonly #encryption: Pick<PutObjectRequest, "ServerSideEncryption" | "SSEKMSKeyId">;
 
   constructor(
-    config: LakeConfig,
+    config: S3Config,
     private readonly deadlineMs: number = DEADLINE_MS,
   ) {
     const [bucket = "", ...folders] = config.url.slice("s3://".length).split("/").filter(Boolean);
@@ -57,6 +61,7 @@ export class S3Lake implements Lake {
     };
     this.#client = new S3Client({
       region: config.region,
+      credentials: config.credentials,
       endpoint: config.endpoint,
       forcePathStyle: config.path_style ?? config.endpoint !== undefined,
       maxAttempts: ATTEMPTS,
@@ -209,7 +214,7 @@ export class S3Lake implements Lake {
 }
 
 /** Lists, writes, reads and removes one small object, outside every tenant's paths. Then asks about versioning. */
-export async function probeBucket(config: LakeConfig): Promise<string> {
+export async function probeBucket(config: S3Config): Promise<string> {
   const lake = new S3Lake(config, 15_000);
   const prefix = `check/${randomUUID()}/` as LakePath;
   const path = `${prefix}probe` as LakePath;

@@ -16,6 +16,7 @@ import {
   sameRegistration,
 } from "../registry/rules.js";
 import { readAudit } from "../state/audit.js";
+import { readWarehouseOwners } from "../state/owned-destinations.js";
 import { readMappingHistory, readRegistered, readRegistrationHistory } from "../state/registries.js";
 import type { Sql } from "../state/sql.js";
 import { canonical, storable } from "../values/key.js";
@@ -86,7 +87,7 @@ async function readHistory(sql: Sql): Promise<History> {
 }
 
 async function planTenants(
-  { config, verdicts, limits }: Planning,
+  { config, sql, verdicts, limits }: Planning,
   { lines, unreadable }: QueriedRegistry["tenants"],
   registered: Registered,
 ): Promise<readonly Registration[]> {
@@ -99,9 +100,10 @@ async function planTenants(
   const limit = await limits();
   judgeEach(changing.filter(differs), verdicts.add, (line) => limit.checkTenant(line));
   const disputed = unreadable.map(({ row, refusal }) => [row.cell("tenant_id"), refusal.origin] as const);
+  const warehouses = await readWarehouseOwners(sql, config);
   let changes: Registration[] = [];
   const passed = await verdicts.settle(verdicts.remaining(changing, subjectOf, disputed), subjectOf, (left) => {
-    changes = proposeRegistrations("", left, registered, [...config.warehouses.keys()], verdicts.add);
+    changes = proposeRegistrations("", left, registered, warehouses, verdicts.add);
   });
   return passed.length > 0 ? changes : [];
 }

@@ -4,6 +4,7 @@ import { proposeRegistrations } from "../registry/rules.js";
 import { audit } from "../state/audit.js";
 import { requestRebuild } from "../state/chores.js";
 import { interruptRouters, nextRevision } from "../state/meta.js";
+import { readWarehouseOwners } from "../state/owned-destinations.js";
 import { readRegistered, readRegistrations, reviseRegistrations } from "../state/registries.js";
 import type { Sql } from "../state/sql.js";
 import { readLoads, retryNow, setPaused } from "../state/tenant-loads.js";
@@ -42,7 +43,7 @@ export async function importTenants(
 ): Promise<TenantsImported> {
   const plan = async (sql: Sql): Promise<[TenantsImported, Registration[]]> => {
     const registered = await readRegistered(sql);
-    const changes = proposeRegistrations(file, lines, registered, [...config.warehouses.keys()]);
+    const changes = proposeRegistrations(file, lines, registered, await readWarehouseOwners(sql, config));
     const existing = new Map(registered.registrations.map((one) => [one.tenant_id, one]));
     const updated = changes.filter(({ tenant_id }) => existing.has(tenant_id)).length;
     const loaded = new Set(

@@ -71,7 +71,6 @@ interface Export {
 /** Writes a tenant's current tables as Parquet under `curated/`. A warehouse in doubt leaves the last export alone. */
 export async function exportTables(control: Control, destinations: Destinations, tenantId: string): Promise<Export> {
   const { state } = control;
-  const { lake } = destinations;
   try {
     const stores = await storesOf(state, tenantId);
     const load = await requireTenant(state, tenantId);
@@ -83,13 +82,13 @@ export async function exportTables(control: Control, destinations: Destinations,
       );
     const destination = await destinationOf(control, destinations, load);
     await checkDestination(state, destination, load);
-    const exported = await exportUnlessOvertaken(state, destination, lake, stores);
+    const exported = await exportUnlessOvertaken(state, destination, destinations, stores);
     if (exported === undefined) {
       throw new FatalError(
-        "It lost a store or changed its company during the export, so the files were removed. Export it again.",
+        "It lost a store, or changed its company or bucket, during the export, so the files were removed. Export it again.",
       );
     }
-    const tables = exported.map(({ table, rows, path }) => ({ table, rows, location: lake.locate(path) }));
+    const tables = exported.map(({ table, rows, location }) => ({ table, rows, location }));
     return { tenant_id: tenantId, tables, error: null };
   } catch (error) {
     return { tenant_id: tenantId, tables: [], error: messageOf(error) };

@@ -212,12 +212,15 @@ export function sameRegistration(a: Registration | undefined, b: Registration): 
   return a?.tenant_database === b.tenant_database && a.warehouse === b.warehouse && a.active === b.active;
 }
 
-/** The registrations that a file adds or changes. Refuses the file if the registry would be inconsistent. */
+/**
+ * The registrations that a file adds or changes. Refuses the file if the registry would be inconsistent.
+ * `warehouses` gives the tenant of each one that a customer owns, and null for the others.
+ */
 export function proposeRegistrations(
   file: string,
   lines: readonly TenantLine[],
   { registrations, tenants }: Registered,
-  warehouses: readonly string[],
+  warehouses: ReadonlyMap<string, string | null>,
   onRefusal: OnRefusal = refuseAll,
 ): Registration[] {
   const listed = new Set(lines.map(({ tenant_id }) => tenant_id));
@@ -234,8 +237,13 @@ export function proposeRegistrations(
   judgeEach(lines, onRefusal, (line) => {
     const { tenant_id, tenant_database, warehouse } = line;
     const origin = originOf(file, line);
-    if (!warehouses.includes(warehouse)) {
-      throw refusal(origin, `"${warehouse}" is not a configured warehouse. Use one of: ${warehouses.join(", ")}.`);
+    const owner = warehouses.get(warehouse);
+    if (owner === undefined) {
+      const usable = [...warehouses].flatMap(([name, only]) => ((only ?? tenant_id) === tenant_id ? name : []));
+      throw refusal(origin, `"${warehouse}" is not a configured warehouse. Use one of: ${usable.join(", ")}.`);
+    }
+    if (owner !== null && owner !== tenant_id) {
+      throw refusal(origin, `the warehouse "${warehouse}" is tenant ${owner}'s own. Give ${tenant_id} another.`);
     }
     if (erased.has(tenant_id) && line.active) throw refusal(origin, `tenant ${tenant_id} was erased. Leave it out.`);
     const earlier = stated.get(tenant_id);

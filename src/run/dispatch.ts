@@ -1,9 +1,11 @@
 import { availableParallelism } from "node:os";
 import { isDiskFull, messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
+import { loadEveryOf } from "../config/owned.js";
 import type { Destinations } from "../delivery/destinations.js";
 import { drainTenant, type LoaderOptions } from "../delivery/loader.js";
 import { readMeta } from "../state/meta.js";
+import { ownsDestination, readOwnedWarehouses } from "../state/owned-destinations.js";
 import type { State } from "../state/sql.js";
 import { type DueTenant, readDueTenants, readLoads, retryNow, type TenantLoad } from "../state/tenant-loads.js";
 import { backoffMs, MAX_FAILURES_ONCE, pause } from "./backoff.js";
@@ -11,6 +13,7 @@ import { type DrainQueue, type DrainTenant, LocalDrainQueue } from "./drain-queu
 import type { RunPlan } from "./plan.js";
 
 const TICK_MS = 50;
+const PACES_EVERY_MS = 2000;
 
 /**
  * A visit to a warehouse has a fixed cost. While the routers are behind, the rows are stale anyway, so a tenant waits
@@ -36,6 +39,7 @@ export class Dispatcher {
   /** Each tenant as it stood when the run began to finish. */
   #atFinish: Map<string, TenantLoad> | undefined;
   #waitingSince = new Map<string, number>();
+  #paces = { readAt: -Infinity, byWarehouse: new Map<string, number>() };
 
   constructor(private readonly loading: Loading) {}
 
@@ -83,10 +87,11 @@ export class Dispatcher {
     const now = Date.now();
     const waiting = await readDueTenants(state, now, now - (plan.config.export_every ?? now));
     if (finishing) return waiting.filter((tenant) => isUnfinished(tenant, this.#atFinish?.get(tenant.tenant_id)));
+    const paces = await this.#readPaces(now);
     const due = waiting.filter(
       ({ warehouse, waiting_since }) =>
         // Another machine's clock may be ahead.
-        Math.abs(now - waiting_since) >= (plan.config.warehouses.get(warehouse ?? "")?.load_every ?? 0),
+        Math.abs(now - waiting_since) >= (paces.get(warehouse ?? "") ?? 0),
     );
     this.#waitingSince = new Map(due.map(({ tenant_id }) => [tenant_id, this.#waitingSince.get(tenant_id) ?? now]));
     if (!this.loading.told.routersBehind) return due;
@@ -99,13 +104,28 @@ export class Dispatcher {
     });
   }
 
+  /** Each warehouse's `load_every`. */
+  async #readPaces(now: number): Promise<ReadonlyMap<string, number>> {
+    if (Math.abs(now - this.#paces.readAt) < PACES_EVERY_MS) return this.#paces.byWarehouse;
+    const { plan, state } = this.loading;
+    const byWarehouse = new Map(
+      (await readOwnedWarehouses(state)).map(({ name, settings }) => [name, loadEveryOf(settings)]),
+    );
+    for (const [name, one] of plan.config.warehouses)
+      if (one.type !== "unset") byWarehouse.set(name, one.load_every ?? 0);
+    this.#paces = { readAt: now, byWarehouse };
+    return byWarehouse;
+  }
+
   async #drain(options: LoaderOptions, tenantId: string): Promise<void> {
     const { plan, log, signal } = this.loading;
     try {
       const failure = await drainTenant(options, tenantId);
       // A server's full disk blocks its tenants alone. This machine's stops the run.
       const server = plan.config.warehouses.get(failure?.warehouse ?? "")?.type ?? "duckdb";
-      if (failure !== undefined && isDiskFull(failure.error) && server === "duckdb") this.#fault = failure.error;
+      const isFull = failure !== undefined && isDiskFull(failure.error) && server === "duckdb";
+      // A customer's server can answer with any error, and must not be able to stop the run.
+      if (isFull && !(await ownsDestination(options.state, tenantId))) this.#fault = failure.error;
       this.#waitingSince.delete(tenantId);
     } catch (error) {
       // Not even the failure could be recorded.

@@ -13,25 +13,31 @@ export interface DrainQueue {
 /** Must not throw. */
 export type DrainTenant = (tenantId: string) => Promise<void>;
 
-/** For a tenant that has chores, but no warehouse in this configuration. */
+/** For a tenant that has chores, but no warehouse. */
 const OTHER_LANE = "other";
+/** In place of a warehouse's name, which it cannot be. */
+const OWNED = "(owned)";
 
 /**
  * Each warehouse has its share of the loaders in a lane of its own, so one that hangs holds up no other. Tenants that
  * have failed wait in a second lane of their warehouse, so that they do not hold up their neighbours again.
+ *
+ * The warehouses that customers own have one tenant each, so they take turns in a single pair of lanes.
  */
 export function lanesOf({ warehouses, loaders }: Config): Map<string, number> {
-  const share = Math.max(1, Math.floor(loaders / warehouses.size));
-  const lanes = [...warehouses.keys()].flatMap((name): [string, number][] => [
+  const pair = (name: string, share: number): [string, number][] => [
     [`load-${name}`, share],
     [`retry-${name}`, Math.max(1, share >> 1)],
-  ]);
-  return new Map([...lanes, [OTHER_LANE, 1]]);
+  ];
+  const share = Math.max(1, Math.floor(loaders / warehouses.size));
+  const configured = [...warehouses.keys()].flatMap((name) => pair(name, share));
+  return new Map([...configured, ...pair(OWNED, loaders), [OTHER_LANE, 1]]);
 }
 
 export function laneOf({ warehouse, attempts }: DueTenant, lanes: ReadonlyMap<string, unknown>): string {
-  const lane = `${attempts === 0 ? "load" : "retry"}-${warehouse}`;
-  return warehouse !== null && lanes.has(lane) ? lane : OTHER_LANE;
+  if (warehouse === null) return OTHER_LANE;
+  const kind = attempts === 0 ? "load" : "retry";
+  return `${kind}-${lanes.has(`${kind}-${warehouse}`) ? warehouse : OWNED}`;
 }
 
 /** The queue of a single process. */

@@ -54,7 +54,7 @@ async function deliver(loads: boolean, state: State, log: Log): Promise<void> {
     import("./housekeeping.js"),
     import("../delivery/destinations.js"),
   ]);
-  const destinations = await Destinations.open(plan.config, log);
+  const destinations = await Destinations.open(plan.config, state, log);
   const loaded = new AbortController();
   const load = async (): Promise<void> => {
     const report = (error: string | null): void => tell({ kind: "loader", error });

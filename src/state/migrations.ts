@@ -142,6 +142,9 @@ const MIGRATIONS: readonly Migration[] = [
     router text not null, thread integer not null, offers text not null, seen_at bigint not null,
     primary key (router, thread));
 
+  create table owned_warehouses (name text primary key, tenant_id text not null, settings text not null);
+  create table export_buckets (tenant_id text primary key, settings text not null);
+
   create table snapshot_requests (id SERIAL, source_id bigint not null, tables text not null);
   alter table meta add column registry_report text;
 

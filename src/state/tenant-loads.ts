@@ -86,7 +86,7 @@ export function readDueTenants(sql: Sql, now: number, exportBefore: number): Pro
          where c.after_sequence <= (select case when must_clear = 1 then 0 else loaded_sequence end
              from tenant_loads where tenant_id = c.tenant_id)
            and not exists (select 1 from intents where chore_id = c.id)))
-     order by coalesce(l.loaded_at, 0), l.tenant_id`,
+     order by l.retry_at, coalesce(l.loaded_at, 0), l.tenant_id`,
     [now, exportBefore],
   );
 }

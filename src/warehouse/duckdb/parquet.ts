@@ -32,6 +32,10 @@ export async function writeParquet(
     name: from.history && at < HISTORY_COLUMNS.length ? column.name : names.take(column.name),
     sqlType: duckdb.sqlType(parquetType(column.type)),
   }));
+  // The types come from the warehouse's ledger, which its owner can edit, and go into SQL that can read this machine's files.
+  if (!columns.every(({ sqlType }) => /^\w+( precision|\(\d+,\d+\))?(\[\])*$/.test(sqlType))) {
+    throw new Error(`the warehouse's ledger gives a column of ${from.name} no known type. Rebuild the tenant`);
+  }
   const table = { ...from, name: "exported", columns };
   const dated = [
     false,

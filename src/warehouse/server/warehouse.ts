@@ -128,10 +128,11 @@ export class ServerWarehouse implements Warehouse {
     const connect = (login: Login): Promise<Connection> =>
       this.#connect(urlFor(this.config.url, space.database), login);
     return this.#in(space.database, async (admin) => {
-      const reader = await openReader(this.server, admin, space, catalog, connect);
+      // A customer's own login reaches no other tenant, and may not be allowed to make a role.
+      const reader = this.config.isOwned ? admin : await openReader(this.server, admin, space, catalog, connect);
       try {
         // The reader takes over its turn in the pool.
-        await admin.close();
+        if (reader !== admin) await admin.close();
         await reader.run([...this.#begin("query"), `set search_path to '${space.schema}'`]);
         return await select(reader, sql).then(use);
       } finally {
@@ -232,6 +233,8 @@ export class ServerWarehouse implements Warehouse {
   }
 
   async otherIsolation(target: Target): Promise<Warehouse | undefined> {
+    // It has never had another, and the customer's other databases are none of our business.
+    if (this.config.isOwned) return undefined;
     const config = { ...this.config, isolation: this.config.isolation === "schema" ? "database" : "schema" } as const;
     const space = spaceOf(this.server, config, target);
     // Asked first, as the server may let this login into no database but the URL's.
