@@ -59,7 +59,7 @@ export class SourceKeeper {
 
   /** Throws what stopped the source for good. */
   async run(): Promise<void> {
-    const { plan, grants, log, signal } = this.routing;
+    const { plan, state, grants, log, signal } = this.routing;
     const timer = setInterval(() => this.#beat(), BEAT_MS);
     const started = Date.now();
     const settings = plan.mode === "tasks" ? undefined : plan.config.sources.get(this.name);
@@ -70,7 +70,7 @@ export class SourceKeeper {
           await this.#release();
           if (plan.mode !== "follow") {
             // Another router carries out the tasks just as well.
-            if (done || (settings === undefined && (await this.#isRoutedElsewhere()))) return;
+            if (done || (settings === undefined && (await readSource(state, this.name))?.router)) return;
             if (Date.now() - started > PATIENCE_MS) {
               throw new FatalError(`Another process routes source ${this.name}. Stop it, or pass --role loader.`);
             }
@@ -154,15 +154,13 @@ export class SourceKeeper {
   async #standBy(): Promise<false> {
     await this.#release();
     this.#role = "standby";
-    if (this.#error !== null && (await this.#isRoutedElsewhere())) this.#error = null;
+    if (this.#error !== null) {
+      const record = await readSource(this.routing.state, this.name);
+      // A source that fails in every process goes from one to the next, and each must go on saying so.
+      if (record?.router && record.error === null) this.#error = null;
+    }
     this.#report();
     return false;
-  }
-
-  /** A source that fails in every process goes from one to the next, which does not count. */
-  async #isRoutedElsewhere(): Promise<boolean> {
-    const record = await readSource(this.routing.state, this.name);
-    return record?.router != null && record.error === null;
   }
 
   async #contextOf(record: SourceRecord, once: boolean): Promise<DatabaseContext> {

@@ -3,7 +3,7 @@ import { ListObjectsV2Command } from "@aws-sdk/client-s3";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { readConfig } from "../../src/config/config.js";
 import { addOwnedWarehouse } from "../../src/operations/owned-warehouses.js";
-import { readLoads } from "../../src/state/tenant-loads.js";
+import { readLoads, retryNow } from "../../src/state/tenant-loads.js";
 import { startHttp } from "../servers/http.js";
 import { until } from "../servers/process.js";
 import { s3Error } from "../servers/s3.js";
@@ -80,6 +80,7 @@ it("takes a customer's warehouse from adding to erasing, with one schema's right
 
   work.write("tenant-cdc.env", `TACO_URL=${urlOf("taco")}`);
   expect(await work.ok("warehouses", "test", "taco_dw")).toContain("owns the schema taco");
+  await retryNow(control.state);
   await until("the load", async () => (await loadOf("taco")).loaded_at);
   expect(await work.json("query", "taco", "select order_guid from orders")).toEqual([{ order_guid: "of-taco" }]);
   await rows("delete from taco.orders");
@@ -132,6 +133,7 @@ it("loads 200 customers' warehouses over a few connections, though those that co
     hung.map(() => expect.stringContaining("cannot connect")),
   );
   silent.recover();
+  await retryNow(control.state);
   await until("all to load", async () => (await waiting()).length === 0);
   expect((await run.stop()).code).toBe(0);
   // Sixteen stay open, six are at work, and a few are closing.
