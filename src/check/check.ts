@@ -1,9 +1,11 @@
 import { messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
+import type { WarehouseConfig } from "../config/warehouses.js";
 import { probeLake } from "../lake/open.js";
 import { readDatabase } from "./database.js";
 import { within } from "./deadline.js";
 import { probeKeys } from "./keys.js";
+import { probeLedgers } from "./ledgers.js";
 import { lookAtState } from "./look.js";
 import { probePolicies } from "./policies.js";
 import { probeRegistry } from "./registry.js";
@@ -64,8 +66,22 @@ export async function checkConnections(config: Config, seconds: number, from?: s
       return probeState(config, look);
     }),
   );
-  const databasesOn = (name: string): string[] =>
-    known.registrations.flatMap((one) => (one.active && one.warehouse === name ? one.tenant_database : []));
+  const probeWithTenants = async (name: string, warehouse: WarehouseConfig): Promise<string> => {
+    const tenants = known.registrations.filter((one) => one.active && one.warehouse === name);
+    const found = await probeWarehouse(
+      config,
+      name,
+      warehouse,
+      tenants.map(({ tenant_database }) => tenant_database),
+    );
+    if (tenants.length === 0) return found;
+    return (
+      found +
+      (await lookAtState(config, async (look) =>
+        look.state ? probeLedgers(config, look.state, tenants, seconds / 2) : "",
+      ))
+    );
+  };
   const lake = test("lake", probeLake(config.lake));
   // A state that is behind its mark is the state's fault, but shows only if both answer.
   const marked = lake.then(async ({ ok }): Promise<Finding> => {
@@ -85,9 +101,7 @@ export async function checkConnections(config: Config, seconds: number, from?: s
     ),
     config.registry === undefined ? [] : test("registry", probeRegistry(config, config.registry, state.ok)),
     from === undefined ? [] : databaseFindings(config, seconds, from),
-    ...[...config.warehouses].map(([name, warehouse]) =>
-      test(`warehouses.${name}`, probeWarehouse(config, name, warehouse, databasesOn(name))),
-    ),
+    ...[...config.warehouses].map(([name, warehouse]) => test(`warehouses.${name}`, probeWithTenants(name, warehouse))),
   ]);
   const checks = findings.flat();
   return { ok: checks.every(({ ok }) => ok), checks };

@@ -1,6 +1,6 @@
 import { FatalError } from "../base/errors.js";
 import type { Lake } from "../lake/lake.js";
-import { type BatchLines, entryOf, LineReader, type RawChange } from "../lake/lines.js";
+import { type BatchLines, commitTimeOf, entryOf, LineReader, type RawChange } from "../lake/lines.js";
 import { type LakePath, rawPath } from "../lake/paths.js";
 import { type BatchBody, decompress, splitBatches } from "../lake/raw.js";
 import type { RowName } from "../model/change.js";
@@ -120,23 +120,53 @@ class BatchFinder {
   }
 }
 
-/** The last change of each row, and every entry for the histories. */
+/** What some batches come to. */
+export interface Collapsed {
+  /** The last of each row. */
+  readonly changes: RawChange[];
+  readonly history: HistoryEntry[];
+  /** By table, the commit time of its last line that has one. */
+  readonly changedAt: Map<string, number>;
+}
+
+interface ScopeChanges {
+  readonly byKey: Map<string, RawChange>;
+  readonly inOrder: RawChange[];
+}
+
 export async function collapse(
   stores: BatchStores,
   tenant: MappedTenant,
   batches: readonly BatchRecord[],
-): Promise<{ changes: RawChange[]; history: HistoryEntry[] }> {
+): Promise<Collapsed> {
   const history: HistoryEntry[] = [];
-  const byScope = new Map<string, Map<string, RawChange>>();
+  const byScope = new Map<string, ScopeChanges>();
   await forEachChange(stores, tenant, batches, (change) => {
     if (change.isHistory) history.push(entryOf(change));
-    let byKey = byScope.get(change.scope);
-    if (byKey === undefined) {
-      byKey = new Map();
-      byScope.set(change.scope, byKey);
+    let scope = byScope.get(change.scope);
+    if (scope === undefined) {
+      scope = { byKey: new Map(), inOrder: [] };
+      byScope.set(change.scope, scope);
     }
-    change.earlier = byKey.get(change.key);
-    byKey.set(change.key, change);
+    change.earlier = scope.byKey.get(change.key);
+    scope.byKey.set(change.key, change);
+    scope.inOrder.push(change);
   });
-  return { changes: [...byScope.values()].flatMap((byKey) => [...byKey.values()]), history };
+  const changedAt = new Map<string, number>();
+  for (const { inOrder } of byScope.values()) {
+    const last = inOrder.findLast(({ line }) => commitTimeOf(line) !== undefined);
+    if (last) changedAt.set(last.table, Math.max(commitTimeOf(last.line) ?? 0, changedAt.get(last.table) ?? 0));
+  }
+  return { changes: [...byScope.values()].flatMap(({ byKey }) => [...byKey.values()]), history, changedAt };
+}
+
+const MAX_LOAD_BATCHES = 1000;
+
+/** The tenant's next batches, as many as one load takes. The same waiting batches always group alike. */
+export async function readGroup(state: Sql, tenantId: string, after: number): Promise<BatchRecord[]> {
+  let bytes = 0;
+  return (await readBatches(state, tenantId, after, MAX_LOAD_BATCHES)).filter(({ size }, at) => {
+    bytes += size;
+    return at === 0 || bytes <= MAX_LOAD_BYTES;
+  });
 }

@@ -11,6 +11,7 @@ import type { Sql } from "../state/sql.js";
 import { openWarehouse } from "../warehouse/open.js";
 import type { Target, Warehouse } from "../warehouse/warehouse.js";
 import { DeclaredColumns } from "./declared-columns.js";
+import { Outlines } from "./outlines.js";
 
 export interface Destination {
   readonly warehouse: Warehouse;
@@ -20,6 +21,7 @@ export interface Destination {
 
 /** The lake and the warehouses. Each warehouse is opened when a tenant first needs it. */
 export class Destinations {
+  readonly outlines: Outlines = new Outlines();
   readonly #opened = new Map<string, Promise<Warehouse>>();
 
   constructor(

@@ -1,7 +1,7 @@
 import { messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
 import { failedPath } from "../lake/paths.js";
-import { type BatchRecord, markLoaded, readBatches } from "../state/batches.js";
+import { type BatchRecord, markLoaded } from "../state/batches.js";
 import { addChore, readChores, requestRebuild, requestRefill } from "../state/chores.js";
 import { recordFailedRows } from "../state/failed-rows.js";
 import { interruptRouters } from "../state/meta.js";
@@ -11,22 +11,25 @@ import {
   clearFailure,
   markCleared,
   markExported,
+  markOutlined,
+  markSwapped,
   readLoad,
   recordFailure,
   type TenantLoad,
 } from "../state/tenant-loads.js";
 import { needsRefill } from "../warehouse/catalog.js";
-import { collapse, MAX_LOAD_BYTES } from "./changes.js";
+import { loadBesideBatches } from "./beside.js";
+import { collapse, readGroup } from "./changes.js";
 import { doChore } from "./chores.js";
 import type { Destination, Destinations } from "./destinations.js";
 import { exportUnlessOvertaken, storesOf } from "./export.js";
 import { FAILURE_FILE, type Stage, writeFailedRows, writeFailure } from "./failed-packages.js";
 import { refillHistory } from "./history-refill.js";
+import { removeLeavers } from "./leavers.js";
 import { checkLedger, LedgerMismatch } from "./ledger.js";
 import { emptyArea } from "./objects.js";
+import type { KnownTables } from "./outlines.js";
 
-/** The same waiting batches always group alike. */
-const MAX_LOAD_BATCHES = 1000;
 const MAX_BACKOFF_MS = 60_000;
 
 export interface LoaderOptions {
@@ -55,6 +58,7 @@ class Drain {
   #stage: Stage = "load";
   #batches: readonly BatchRecord[] = [];
   #warehouse: string | undefined;
+  #destination: Destination | undefined;
 
   constructor(
     private readonly options: LoaderOptions,
@@ -70,6 +74,7 @@ class Drain {
       await step().catch(async (error: unknown) => {
         const warehouse = this.#stage === "load" || this.#stage === "clear" ? this.#warehouse : undefined;
         if (failures.push({ error, warehouse }) === 1) await this.#fail(error);
+        if (warehouse !== undefined && !(error instanceof LedgerMismatch)) await this.#removeLeavers();
       });
     }
     if (failures.length === 0 && this.load.attempts > 0) await clearFailure(this.options.state, this.#tenantId);
@@ -82,17 +87,20 @@ class Drain {
     const [registration] = await readRegistrations(state, this.#tenantId);
     if (!registration?.active || load.paused || load.erased) return;
     await destinations.mark?.require(state);
-    this.#batches = groupOf(await readBatches(state, this.#tenantId, load.loaded_sequence, MAX_LOAD_BATCHES));
+    this.#batches = await readGroup(state, this.#tenantId, load.loaded_sequence);
     this.#warehouse = registration.warehouse;
     const destination = await destinations.at(load.tenant, registration);
+    this.#destination = destination;
+    const known = await destinations.outlines.read(state);
     if (load.must_clear) {
       this.#stage = "clear";
       await destination.warehouse.clear(destination.target);
+      await this.#removeLeavers();
       await emptyArea(destinations.lake, load.tenant, "failed");
       if (!(await refillHistory(this.options, load, destination))) return;
       if (!(await markCleared(state, this.#tenantId, load.epoch))) return this.#rebuildAgain();
-    }
-    await this.#loadBatches(destination);
+    } else await this.#completeTables(destination, known);
+    await this.#loadBatches(destination, known);
 
     const loaded = this.#batches.at(-1)?.id ?? load.loaded_batch;
     this.#batches = [];
@@ -101,10 +109,40 @@ class Drain {
     if (!isDue && !load.owes_export) return;
     const stores = await storesOf(state, this.#tenantId);
     // During a chore the tables are half filled, or hold rows that are about to go.
-    if ((await readChores(state, this.#tenantId)).length > 0) return;
+    if (load.must_clear || load.must_swap || (await readChores(state, this.#tenantId)).length > 0) return;
     this.#stage = "export";
     if (await exportUnlessOvertaken(state, destination, destinations.lake, stores)) {
       await markExported(state, this.#tenantId, loaded, now());
+    }
+  }
+
+  /** Ends a rebuild whose rows have all loaded, and creates the tables that no batch is about to. */
+  async #completeTables(destination: Destination, { revision, outlines }: KnownTables): Promise<void> {
+    const { state, stateId, destinations, now } = this.options;
+    const { load } = this;
+    const swaps =
+      load.must_swap === 1 && !(await readChores(state, this.#tenantId)).some(({ chore }) => chore.kind === "rebuild");
+    if (!swaps && (this.#batches.length > 0 || load.loaded_batch === null || load.outlined >= revision)) return;
+    await destinations.columns?.follow(state);
+    const times = { now: now(), changedAt: new Map() };
+    await loadBesideBatches(destination, { swaps, outlines, times }, (found) =>
+      checkLedger(found, stateId, load, this.#batches),
+    );
+    if (swaps) await markSwapped(state, this.#tenantId, load.epoch);
+    await markOutlined(state, this.#tenantId, load.epoch, revision);
+  }
+
+  /** For batches that cannot load, or that a rebuild has skipped. It may fail, as their load or the swap removes the same rows. */
+  async #removeLeavers(): Promise<void> {
+    const { load } = this;
+    const destination = this.#destination;
+    if (destination === undefined) return;
+    try {
+      const ledger = load.must_clear ? await destination.warehouse.ledger(destination.target) : undefined;
+      if (ledger !== null)
+        await removeLeavers(this.options, load, destination, ledger?.sequence ?? load.loaded_sequence);
+    } catch (error) {
+      this.options.log.debug({ tenant: this.#tenantId }, `rows that have left stay for now: ${messageOf(error)}`);
     }
   }
 
@@ -117,7 +155,7 @@ class Drain {
     });
   }
 
-  async #loadBatches({ warehouse, target }: Destination): Promise<void> {
+  async #loadBatches({ warehouse, target }: Destination, { revision, outlines }: KnownTables): Promise<void> {
     const { state, stateId, destinations, log, now } = this.options;
     const { load } = this;
     const batches = this.#batches;
@@ -127,12 +165,14 @@ class Drain {
     const batchId = last.id;
 
     this.#stage = "read";
-    const { changes, history } = await collapse({ state, lake: destinations.lake }, load.tenant, batches);
+    const { changes, history, changedAt } = await collapse({ state, lake: destinations.lake }, load.tenant, batches);
     await destinations.columns?.follow(state);
     this.#stage = "load";
     const { failed, failedEntries, catalog } = await warehouse.load(target, {
       changes,
       history,
+      outlines,
+      times: { now: now(), changedAt },
       checkLedger: (found) => checkLedger(found, stateId, load, batches),
       ledger: { stateId, tenantId, epoch: load.epoch, sequence: last.sequence, batchId },
     });
@@ -153,6 +193,7 @@ class Drain {
     await state.transaction(async (sql) => {
       if (refills.length > 0) await interruptRouters(sql);
       if (!(await markLoaded(sql, load, batches, now()))) return;
+      if (load.outlined !== revision) await markOutlined(sql, tenantId, load.epoch, revision);
       await requestRefill(
         sql,
         tenantId,
@@ -174,7 +215,7 @@ class Drain {
       error instanceof LedgerMismatch &&
       error.sequence > load.last_sequence &&
       error.sequence <= (current?.last_sequence ?? 0);
-    if (this.#batches.length > 0 && (overtaken || outdated)) return;
+    if ((this.#batches.length > 0 || error instanceof LedgerMismatch) && (overtaken || outdated)) return;
 
     const message = messageOf(error).replaceAll("\0", "");
     const attempts = load.attempts + 1;
@@ -201,12 +242,4 @@ class Drain {
       await doChore(this.options, record);
     }
   }
-}
-
-function groupOf(waiting: readonly BatchRecord[]): BatchRecord[] {
-  let bytes = 0;
-  return waiting.filter(({ size }, at) => {
-    bytes += size;
-    return at === 0 || bytes <= MAX_LOAD_BYTES;
-  });
 }

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { editLines, type LineEdit, type RawLine } from "../lake/edit.js";
 import { type LakePath, rawPath } from "../lake/paths.js";
 import { compress } from "../lake/raw.js";
@@ -9,8 +8,7 @@ import { type BatchRecord, readBatches } from "../state/batches.js";
 import { postponeChore, requestRebuild } from "../state/chores.js";
 import { interruptRouters } from "../state/meta.js";
 import { readLoad, type TenantLoad } from "../state/tenant-loads.js";
-import { assertOwner } from "../warehouse/ledger.js";
-import type { Ledger } from "../warehouse/warehouse.js";
+import { loadBesideBatches } from "./beside.js";
 import { type BatchStores, forEachChange, nameOf, UnreadableBatch } from "./changes.js";
 import type { Destination } from "./destinations.js";
 import { withdrawExport } from "./export.js";
@@ -67,20 +65,13 @@ export async function rewriteHistory(
     return false;
   }
   const destination = await destinations.find(state, tenant);
-  if (destination !== undefined) await amend(destination, await rewrite.amendments(destination));
-  await destination?.warehouse.scrub?.(destination.target, rewrite.tables);
+  if (destination === undefined) return true;
+  // The tables from before a rebuild may have what must go, so readers get the new ones now, full or not.
+  if (current.must_swap) await loadBesideBatches(destination, { swaps: true });
+  const amendments = await rewrite.amendments(destination);
+  if (amendments.length > 0) await loadBesideBatches(destination, { amendments });
+  await destination.warehouse.scrub?.(destination.target, rewrite.tables);
   return true;
-}
-
-/** A load of no batch, which leaves the ledger as it finds it. */
-async function amend({ warehouse, target }: Destination, amendments: readonly Amendment[]): Promise<void> {
-  const ledger = amendments.length === 0 ? null : await warehouse.ledger(target);
-  if (ledger === null) return;
-  assertOwner(target, ledger.tenantId);
-  const checkLedger = (found: Ledger | null): void => {
-    if (!isDeepStrictEqual(found, ledger)) throw new Error("another loader changed the warehouse meanwhile");
-  };
-  await warehouse.load(target, { changes: [], amendments, checkLedger, ledger });
 }
 
 /** Gives true if no waiting batch had to keep a line that should go. */

@@ -57,6 +57,15 @@ const IMAGE = ',"image":';
 /** A removal that is an entry of a history ends in this. */
 const KEY_VALUES = ',"key_values":';
 
+const DELETED = ',"reason":"delete"';
+const COMMIT_TIME = /,"position":\{[^{}]*"ts_ms":(\d+)/;
+
+/** Undefined if the line did not come with an event, or that had no time. */
+export function commitTimeOf(line: string): number | undefined {
+  const values = line.indexOf(line.startsWith('{"op":"remove"') ? KEY_VALUES : IMAGE);
+  return Number(COMMIT_TIME.exec(values === -1 ? line : line.slice(0, values))?.[1]) || undefined;
+}
+
 /** Undefined if the line has none. */
 export function imageOf(line: string): string | undefined {
   const at = line.indexOf(IMAGE);
@@ -148,7 +157,7 @@ export class LineReader {
       const match = HEAD_AND_KEY.exec(line);
       if (match === null) return false;
       const headText = match[1] ?? "";
-      const key = match[2] ?? "";
+      const quotedKey = match[2] ?? "";
       let head = heads.get(headText);
       if (head === undefined) {
         const { op, account, table, shape, history } = parseHead(headText);
@@ -159,7 +168,10 @@ export class LineReader {
       const { op, scope, account, table, shape, isHistory } = head;
       const image = op === "remove" ? null : imageOf(line);
       if (image === undefined) return false;
-      take({ source, account, table, key: JSON.parse(key), image, shape, earlier: undefined, scope, line, isHistory });
+      // Format 1 gave no reason.
+      const leaves = image === null && !line.includes(DELETED);
+      const key = quotedKey.includes("\\") ? JSON.parse(quotedKey) : quotedKey.slice(1, -1);
+      take({ source, account, table, key, image, shape, leaves, earlier: undefined, scope, line, isHistory });
     }
     return true;
   }

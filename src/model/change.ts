@@ -14,6 +14,11 @@ export interface Change extends RowName {
   readonly image: string | null;
   /** Equal shapes are nearly always the same object. Null without a schema wrapper. */
   readonly shape: Shape | null;
+  /** Set on the removal of a row that the source may still have, and that is no longer this tenant's. */
+  readonly leaves?: boolean;
   /** The row's change before this one in the same load, which stands if this one fails. */
   earlier?: Change | undefined;
 }
+
+/** A table's delivered columns, as an image of nulls. It is enough to create the table. */
+export type Outline = Pick<Change, "table" | "shape"> & { readonly image: string };

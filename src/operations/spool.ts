@@ -2,8 +2,10 @@ import { EventEmitter, once } from "node:events";
 import { mkdtemp, open, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { parse } from "lossless-json";
 import { FatalError } from "../base/errors.js";
-import { type Json, parseExact, stringifyExact } from "../values/json.js";
+import { type Json, stringifyExact } from "../values/json.js";
+import { jsonNumber } from "../warehouse/query.js";
 
 type Row = readonly Json[];
 
@@ -53,7 +55,7 @@ export class Spool {
       if (size !== undefined) {
         const { buffer } = await this.file.read(Buffer.allocUnsafe(size), 0, size, this.#read);
         this.#read += size;
-        for (const line of buffer.toString().split("\n").slice(0, -1)) yield parseExact(line) as Row;
+        for (const line of buffer.toString().split("\n").slice(0, -1)) yield parse(line, null, jsonNumber) as Row;
       } else if (this.#end === undefined) await once(this.#events, "change");
       else if ("error" in this.#end) throw this.#end.error;
       else return;

@@ -18,9 +18,9 @@ const REBUILD: Chore = { kind: "rebuild" };
 export async function readUnfinished(sql: Sql, loads: readonly TenantLoad[]): Promise<UnfinishedChore[]> {
   const only = loads.length === 1 ? loads[0]?.tenant.tenantId : undefined;
   const chores = groupBy(await readChores(sql, only), ({ tenant_id }) => tenant_id);
-  return loads.flatMap(({ tenant: { tenantId: tenant_id }, must_clear, error }): UnfinishedChore[] => {
+  return loads.flatMap(({ tenant: { tenantId: tenant_id }, must_clear, must_swap, error }): UnfinishedChore[] => {
     const own = (chores.get(tenant_id) ?? []).map(({ chore }) => chore);
-    const rebuilds = must_clear || own.some(({ kind }) => kind === "rebuild");
+    const rebuilds = must_clear || must_swap || own.some(({ kind }) => kind === "rebuild");
     const all: Chore[] = [...(rebuilds ? [REBUILD] : []), ...own.filter(({ kind }) => kind !== "rebuild")];
     return all.map((one) => ({
       tenant_id,

@@ -11,6 +11,8 @@ export class Changes {
   readonly releasedRows: number[] = [];
   /** Whether a scan of the state would miss rows, links or held events that only this window has. */
   hasUncommittedLinks = false;
+  /** Whether it has the source's first event of some table. */
+  hasNewTable = false;
 
   row(row: Row, what: "cause" | "all" = "all"): void {
     if (row.changed === "nothing") this.rows.push(row);

@@ -85,7 +85,7 @@ function expose(window: Window, row: Row, version: Version, lost?: string): void
   const { rank, time } = laterOf(version, row.exposure?.until ?? null, row.scope);
   const stores = new Set([...(row.exposure?.stores ?? []), ...(lost === undefined ? [] : [lost])]);
   const isWide = stores.size > MAX_LOST_OWNERS || stores.has(EVERYONE);
-  row.exposure = { until: { rank, time }, stores: isWide ? [EVERYONE] : [...stores] };
+  row.exposure = { ...row.exposure, until: { rank, time }, stores: isWide ? [EVERYONE] : [...stores] };
   window.changes.row(row);
 }
 
@@ -99,9 +99,25 @@ export function noteLostOwner(window: Window, row: Row, store: string): void {
 /** The row's values ended at `at`. Call it before the row takes that version. */
 export function disproveValues(window: Window, row: Row, at: Version): void {
   if (row.exposure === null) return;
+  const end = endOfValues(row, at);
   // Only the row's own version ends an exposure. An event from before a truncate may still come after it.
   if (compare(row, row.exposure.until, row.scope) >= 0) row.exposure = null;
-  else if (compare(at, row.exposure.until, row.scope) < 0) disprove(window, row, "values", at);
+  else if (compare(end, row.exposure.until, row.scope) < 0) disprove(window, row, "values", end);
+}
+
+/**
+ * An event that cannot be applied has ended the row's values. Its tenant keeps them for now, having no others. Whatever replaces
+ * them may be much later, and must not hide how early they ended.
+ */
+export function noteUnappliedEnd(row: Row, at: Version): void {
+  if (row.exposure === null) return;
+  const { rank, time } = endOfValues(row, at);
+  row.exposure = { ...row.exposure, endedAt: { rank, time } };
+}
+
+function endOfValues(row: Row, at: Version): Version {
+  const endedAt = row.exposure?.endedAt;
+  return endedAt && compare(row, endedAt, row.scope) < 0 && compare(endedAt, at, row.scope) < 0 ? endedAt : at;
 }
 
 /** The row's link ended at `at`, and `next` is the new one. Call it before the row follows that. */

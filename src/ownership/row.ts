@@ -103,6 +103,8 @@ export interface Exposure {
   readonly until: Version;
   /** The owners that it has lost meanwhile. EVERYONE stands in for a long list. */
   readonly stores: readonly string[];
+  /** The first event after the row's version that could not be applied. */
+  readonly endedAt?: Version;
 }
 
 const NONE: readonly never[] = [];

@@ -35,8 +35,15 @@ export function noteColumns(window: Window, scope: Scope, event: Upsert, stamp: 
   const columns = event.columns.filter((column) => !onlyRead.includes(column));
   if (layout === null || columns.join("\0") !== layout.columns.join("\0")) {
     if (layout !== null) noteChange(window, scope, layout, columns, event, stamp);
-    window.catalog.learn(scope, { layout: { columns, since: stamp, streamed } });
+    else window.changes.hasNewTable ||= !hasLayout(window, scope.table);
+    const shape = window.catalog.nameId(event.shape && JSON.stringify(event.shape));
+    window.catalog.learn(scope, { layout: { columns, shape, since: stamp, streamed } });
   } else if (streamed && !layout.streamed) window.catalog.learn(scope, { layout: { ...layout, streamed } });
+}
+
+function hasLayout({ catalog }: Window, table: string): boolean {
+  for (const account of catalog.accounts.keys()) if (catalog.findScope(account, table)?.facts.layout) return true;
+  return false;
 }
 
 function noteTypes(window: Window, scope: Scope, { shape, table }: Upsert, stamp: Stamp): void {

@@ -3,6 +3,7 @@ import type { Link, Place } from "../model/link.js";
 import { BY_PARENT, NO_LINK, ownerIn, UNCHANGED } from "../model/link.js";
 import type { Stamp } from "../model/version.js";
 import { suspendClaims } from "../ownership/claims.js";
+import { noteUnappliedEnd } from "../ownership/grounds.js";
 import { type Arrival, heldEventOf } from "../ownership/held-event.js";
 import { addUnfolded } from "../ownership/holding.js";
 import { endLastDeletes } from "../ownership/key-change.js";
@@ -62,6 +63,7 @@ export function reject(window: Window, rejected: Rejected, stamp: Stamp, arrival
       const firstUpsertAt = outdated?.firstUpsertAt ?? (place && stamp.time) ?? undefined;
       row.doubt({ outdated: { ...stamp, causeId, ...placed, firstUpsertAt } });
     }
+    noteUnappliedEnd(row, stamp);
     window.changes.row(row);
     suspendClaims(window, row);
   }

@@ -103,8 +103,25 @@ export function scheduleRepairs(window: Window): void {
       progress.agenda.push({ kind: "cause", cause: cause.id, after: 0 });
   }
   // These come last, as input goes on once nothing else is left.
-  for (const mapping of ownMappings(window)) if (mapping.revision > progress.revision) scheduleStore(window, mapping);
+  const unfinished = new Set(progress.agenda.flatMap((task) => (task.kind === "store" ? task.store : [])));
+  for (const mapping of ownMappings(window)) {
+    if (mapping.revision <= progress.revision) continue;
+    if (isBackEarly(window, mapping, unfinished)) scheduleStore(window, mapping, mapping.tenant_id);
+    scheduleStore(window, mapping);
+  }
   progress.revision = window.registries.revision;
+}
+
+/**
+ * Whether a store has returned to a tenant before all of its rows had left. Those that had not still count as delivered, although a
+ * rebuild in between has left them out, as the store was not the tenant's then.
+ */
+function isBackEarly({ catalog, registries }: Window, mapping: Mapping, unfinished: ReadonlySet<number>): boolean {
+  const { source, source_account_id, store_guid, tenant_id } = mapping;
+  if (!catalog.findStoreIds(store_guid).some((store) => unfinished.has(store))) return false;
+  return registries.replaced
+    .mappingsOf(source, source_account_id, store_guid)
+    .some((one) => one.tenant_id === tenant_id);
 }
 
 /** Has held events tried again once the present one is done, as what it showed may release them. */

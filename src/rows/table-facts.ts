@@ -24,6 +24,8 @@ export interface Snapshot {
 /** A table's columns, as its newest event has them. */
 export interface Layout {
   readonly columns: readonly string[];
+  /** The number under which the shape of that event is among the names, or 0. */
+  readonly shape: number;
   /** The first event that had them. */
   readonly since: Stamp;
   /** Whether a change has had them, and not only a snapshot. */

@@ -101,7 +101,7 @@ export async function markLoaded(
   const changes = batches.reduce((sum, batch) => sum + batch.changes, 0);
   const changed = await sql.run(
     `update tenant_loads set loaded_sequence = ?, loaded_batch = ?, loaded_at = ?,
-       pending_changes = pending_changes - ?, attempts = 0, error = null, retry_at = 0
+       pending_changes = pending_changes - ?, leavers_through = 0, attempts = 0, error = null, retry_at = 0
      where tenant_id = ? and epoch = ? and loaded_sequence = ?`,
     [last.sequence, last.id, now, changes, last.tenant_id, load.epoch, load.loaded_sequence],
   );

@@ -66,6 +66,7 @@ async function convertSources(sql: Sql): Promise<void> {
   const causes = await sql.tuples<[number]>(
     "select id from causes where events > 0 and reason <> 'unsettled' order by id",
   );
+  const failing = await sql.tuples<[string]>("select tenant_id from tenant_loads where failed_rows > 0");
   for (const [id, progressText, setupText] of await sql.tuples<[number, string, string]>(
     "select id, progress, setup from sources",
   )) {
@@ -73,6 +74,8 @@ async function convertSources(sql: Sql): Promise<void> {
     const agenda = old.agenda.map(({ effect, ...task }: { effect?: Visit }) => ({ ...task, visit: effect }));
     // Trying each held row again gives it a cause with a code, in place of the words.
     for (const [cause] of causes) if (sourceIdOf(cause) === id) agenda.push({ kind: "cause", cause, after: 0 });
+    // Their loads fail again, which lists them in the warehouse too.
+    for (const [tenant] of failing) agenda.push({ kind: "resend_failed", tenant, after: "" });
     // One counter numbered both records and messages.
     const progress: Progress = {
       ...old,
@@ -200,7 +203,7 @@ class Survey {
     const cameThen = columns.filter((column) => !earlier.includes(column));
     const gone = earlier.filter((column) => !columns.includes(column));
     return {
-      layout: { columns, since: at, streamed: false },
+      layout: { shape: 0, columns, since: at, streamed: false },
       dropped: gone.map((column) => ({ column, at, streamed: false, cameThen })),
     };
   }

@@ -115,6 +115,10 @@ const MIGRATIONS: readonly Migration[] = [
   POSTGRES alter table retractions alter retraction set statistics 0;
   alter table tenant_loads add column owes_export integer not null default 0;
   alter table tenant_loads add column retracted bigint not null default 0;
+  alter table tenant_loads add column must_swap integer not null default 0;
+  alter table tenant_loads add column leavers_through bigint not null default 0;
+  alter table tenant_loads add column outlined bigint not null default 0;
+  alter table sources add column outlines bigint not null default 1;
 
   alter table scopes add column facts text;
   alter table scopes add column drift text;

@@ -64,7 +64,7 @@ export async function addSource(sql: Sql, name: string, setup: string): Promise<
 }
 
 export async function saveSetup(sql: Sql, sourceId: number, setup: string): Promise<void> {
-  await sql.run("update sources set setup = ? where id = ?", [setup, sourceId]);
+  await sql.run("update sources set setup = ?, outlines = outlines + 1 where id = ?", [setup, sourceId]);
 }
 
 export const LEASE_MS = 12_000;

@@ -1,4 +1,5 @@
 import { MappedTenant } from "../model/mapped-tenant.js";
+import { OUTLINES_REVISION } from "./outlines.js";
 import { type BulkTable, replacing, type Sql } from "./sql.js";
 
 /** How far a mapped tenant's batches have been loaded. */
@@ -8,6 +9,12 @@ export interface TenantLoad {
   readonly epoch: number;
   /** A rebuild has been asked for, and the warehouse is not yet cleared. */
   readonly must_clear: number;
+  /** The warehouse has been cleared, and its readers still have the tables from before. */
+  readonly must_swap: number;
+  /** While its loads fail: the last batch whose leaving rows have been taken out of the warehouse all the same. */
+  readonly leavers_through: number;
+  /** The revision of the outlines for which its warehouse has every table. */
+  readonly outlined: number;
   readonly last_sequence: number;
   readonly loaded_sequence: number;
   /** Null while the warehouse should have no ledger. */
@@ -74,14 +81,16 @@ export interface DueTenant {
 export function readDueTenants(sql: Sql, now: number, exportBefore: number): Promise<DueTenant[]> {
   return sql.all<DueTenant>(
     `select l.tenant_id, t.warehouse, l.attempts, l.pending_changes, l.loaded_sequence, l.erased,
-       case when l.must_clear = 1 or l.tenant_id in (select tenant_id from chores) then 0
+       case when l.must_clear + l.must_swap > 0 or l.tenant_id in (select tenant_id from chores) then 0
          when b.created_at < l.loaded_at then b.created_at else coalesce(l.loaded_at, 0) end as waiting_since
      from tenant_loads l left join tenants t on t.tenant_id = l.tenant_id and t.is_current = 1
      left join batches b on b.tenant_id = l.tenant_id and b.sequence = l.loaded_sequence + 1
      where l.retry_at <= ? and (
        (t.active = 1 and l.paused = 0 and l.erased = 0 and (l.last_sequence > l.loaded_sequence or l.must_clear = 1
+         or (l.must_swap = 1 and l.tenant_id not in (select tenant_id from chores where chore = '{"kind":"rebuild"}'))
+         or (l.loaded_batch is not null and l.outlined < (${OUTLINES_REVISION}))
          or ((l.owes_export = 1 or (l.exported_at < ? and l.loaded_batch <> coalesce(l.exported_batch, '')))
-           and l.tenant_id not in (select tenant_id from chores))))
+           and l.must_swap = 0 and l.tenant_id not in (select tenant_id from chores))))
        or l.tenant_id in (select tenant_id from chores c
          where c.after_sequence <= (select case when must_clear = 1 then 0 else loaded_sequence end
              from tenant_loads where tenant_id = c.tenant_id)
@@ -133,15 +142,33 @@ export async function startOver(sql: Sql, tenantId: string): Promise<void> {
 
 /** False if another loader, a rebuild or an erasure got in first. */
 export async function markCleared(sql: Sql, tenantId: string, epoch: number): Promise<boolean> {
-  const text = "update tenant_loads set must_clear = 0 where tenant_id = ? and epoch = ? and must_clear = 1";
+  const text =
+    "update tenant_loads set must_clear = 0, must_swap = 1, outlined = 0 where tenant_id = ? and epoch = ? and must_clear = 1";
   return (await sql.run(text, [tenantId, epoch])) === 1;
+}
+
+export async function markSwapped(sql: Sql, tenantId: string, epoch: number): Promise<void> {
+  await sql.run("update tenant_loads set must_swap = 0 where tenant_id = ? and epoch = ?", [tenantId, epoch]);
+}
+
+export async function markOutlined(sql: Sql, tenantId: string, epoch: number, revision: number): Promise<void> {
+  await sql.run("update tenant_loads set outlined = ? where tenant_id = ? and epoch = ?", [revision, tenantId, epoch]);
+}
+
+export async function markLeaversRemoved(
+  sql: Sql,
+  { tenant, loaded_sequence }: TenantLoad,
+  through: number,
+): Promise<void> {
+  const text = "update tenant_loads set leavers_through = ? where tenant_id = ? and loaded_sequence = ?";
+  await sql.run(text, [through, tenant.tenantId, loaded_sequence]);
 }
 
 export const NO_LAKE_FAILURE = "lake_attempts = 0, lake_retry_at = 0, lake_error = null, lake_fault = null";
 
 export async function markErased(sql: Sql, tenantId: string): Promise<void> {
   await sql.run(
-    `update tenant_loads set erased = 1, epoch = epoch + 1, must_clear = 0, ${SKIP_PENDING} where tenant_id = ?`,
+    `update tenant_loads set erased = 1, epoch = epoch + 1, must_clear = 0, must_swap = 0, ${SKIP_PENDING} where tenant_id = ?`,
     [tenantId],
   );
   const text = `update tenant_loads set unwritten_bytes = 0, unwritten_since = null, ${NO_LAKE_FAILURE} where tenant_id = ?`;

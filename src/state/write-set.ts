@@ -6,6 +6,7 @@ import { catalogWrites } from "./catalog.js";
 import { heldWrites } from "./held.js";
 import { removeFromInbox } from "./inbox.js";
 import { finishIntents } from "./intents.js";
+import { outlinesChanged } from "./outlines.js";
 import { retractionWrites } from "./retractions.js";
 import { rowWrites } from "./row-writes.js";
 import { raiseTurn, saveProgress } from "./sources.js";
@@ -42,6 +43,7 @@ export function writeSetOf(
     ...rowWrites(changes.rows, catalog),
     ...heldWrites(changes),
     ...retractionWrites(catalog, retractions, tellsLoaders),
+    ...(changes.hasNewTable ? [outlinesChanged(sourceId)] : []),
     ...catalogWrites(catalog),
   ];
   const doneThrough = progress.agenda.length === 0 ? progress.lastIntent : undefined;

@@ -34,7 +34,9 @@ export interface TemporalType {
 
 /** What a column must be able to hold, on any warehouse. Each dialect picks its own SQL type for it. */
 export type ColumnType =
-  | { readonly kind: "unknown" | "boolean" | "text" | "json" | "uuid" | "bytes" }
+  | { readonly kind: "unknown" | "boolean" | "text" | "uuid" | "bytes" }
+  /** `plain` says that every value means the same once it is parsed and written again: see `isPlainJson`. */
+  | { readonly kind: "json"; readonly plain?: true | undefined }
   | NumberType
   | TemporalType
   | { readonly kind: "array"; readonly items: ColumnType };
@@ -89,6 +91,7 @@ export function widen(a: ColumnType, b: ColumnType): ColumnType {
     return { kind, nanos: a.nanos || b.nanos, edge: a.edge || b.edge, reach: Math.max(a.reach, b.reach) };
   }
   if (a.kind === "array" && b.kind === "array") return { kind: "array", items: widen(a.items, b.items) };
+  if (a.kind === "json" && b.kind === "json") return a.plain ? b : a;
   return a.kind === b.kind ? a : TEXT;
 }
 

@@ -48,7 +48,7 @@ function survives(token: string): boolean {
 }
 
 /** Where the string that opens at `open` closes, or the text's length if it never does. */
-function closingQuote(text: string, open: number): number {
+export function closingQuote(text: string, open: number): number {
   for (let at = text.indexOf('"', open + 1); at !== -1; at = text.indexOf('"', at + 1)) {
     let escapes = 0;
     while (text.charCodeAt(at - escapes - 1) === BACKSLASH) escapes++;

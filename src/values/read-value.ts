@@ -3,6 +3,7 @@ import type { Encoding } from "./encoding.js";
 import { Digits, endOfContainer, isObject, type Json, stringifyExact, TOO_DEEP } from "./json.js";
 import { uuidOf } from "./key-value.js";
 import * as numbers from "./numbers.js";
+import { isPlainJson } from "./plain-json.js";
 import { isStructured, readTemporal, temporalType } from "./temporal.js";
 
 /** Reads the values of one encoding. */
@@ -13,7 +14,8 @@ export interface Reader {
 }
 
 const BOOLEAN: ColumnType = { kind: "boolean" };
-const JSON_TYPE: ColumnType = { kind: "json" };
+const ANY_JSON: ColumnType = { kind: "json" };
+const PLAIN_JSON: ColumnType = { kind: "json", plain: true };
 const UUID: ColumnType = { kind: "uuid" };
 const BYTES: ColumnType = { kind: "bytes" };
 const TRUE: Cell = { type: BOOLEAN, text: "true" };
@@ -54,9 +56,9 @@ export function readerFor(encoding: Encoding): Reader {
     case "uuid":
       return reader(UUID, readUuid);
     case "json":
-      return reader(JSON_TYPE, (value) => (typeof value === "string" ? readJsonText(value) : readStruct(value)));
+      return reader(PLAIN_JSON, (value) => (typeof value === "string" ? readJsonText(value) : readStruct(value)));
     case "struct":
-      return reader(JSON_TYPE, readStruct);
+      return reader(PLAIN_JSON, readStruct);
     case "bytes":
       return reader(BYTES, (value) => readBytes(value, encoding.text));
     case "bits":
@@ -105,24 +107,23 @@ function readUuid(value: Json): Cell | Misfit {
 }
 
 function readStruct(value: Json): Cell {
-  return jsonCell(stringifyExact(value));
+  return jsonCell(stringifyExact(value), value);
 }
 
 function readJsonText(text: string): Cell | Misfit {
   if (!text.isWellFormed()) return readText(text);
   if (/^\s*[[{]/.test(text) && endOfContainer(text, 0, MAX_JSON_DEPTH) === TOO_DEEP) return { type: TEXT, text };
   try {
-    JSON.parse(text);
+    return jsonCell(text, JSON.parse(text));
   } catch {
     return "is not valid JSON";
   }
-  return jsonCell(text);
 }
 
 /** JSON may escape half of a surrogate pair, which the warehouses' JSON types refuse. Text holds it. */
-function jsonCell(text: string): Cell {
-  const whole = !ESCAPED_SURROGATE.test(text) || pairsAreWhole(text);
-  return { type: whole ? JSON_TYPE : TEXT, text };
+function jsonCell(text: string, parsed: Json): Cell {
+  if (ESCAPED_SURROGATE.test(text) && !pairsAreWhole(text)) return { type: TEXT, text };
+  return { type: isPlainJson(text, parsed) ? PLAIN_JSON : ANY_JSON, text };
 }
 
 function pairsAreWhole(text: string): boolean {

@@ -1,5 +1,6 @@
 import { asInteger, type Cell, type ColumnType, isTemporal, TEXT } from "./column-type.js";
 import { comparableNumber } from "./numbers.js";
+import { sameJson } from "./plain-json.js";
 
 const TEXT_ARRAY: ColumnType = { kind: "array", items: TEXT };
 
@@ -20,6 +21,7 @@ export function sameValue({ type, text }: Cell, stored: string | null): boolean 
     // Redshift prints a double with more digits than it needs.
     return expected === comparableNumber(stored) || (type.float && Number(text) === Number(stored));
   }
+  if (type.kind === "json") return type.plain === true && sameJson(text, stored);
   if (isTemporal(type)) return comparableTime(text) === comparableTime(stored);
   return type.kind === "array" && sameItems(type.items, JSON.parse(text), stored);
 }

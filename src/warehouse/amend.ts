@@ -56,7 +56,7 @@ export async function makeDrops(
     for (const { name } of before?.columns ?? []) {
       if (droppedColumns.has(name)) ((await isHeld(table.name, name)) ? held : free).push(name);
     }
-    if (free.length > 0) await transaction.beforeRetype?.(table.name, free);
+    if (free.length > 0) await transaction.beforeDrop?.(table.name, free);
     await transaction.run(free.map((name) => `alter table ${qualified} drop column ${quoteName(name)}`));
     // A column with no values takes the type of its next one, as a new column would.
     const columns = table.columns.map((column) => (held.includes(column.name) ? { ...column, filled: false } : column));

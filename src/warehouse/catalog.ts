@@ -31,6 +31,11 @@ export interface CatalogTable {
    * they had, in which 7 may have been 7.000, so the table must then be refilled from the images.
    */
   readonly becameTextAt?: number | undefined;
+  /** During a rebuild, readers keep the `retired` table, and loads fill a `staged` one of the same `source`. */
+  readonly role?: "retired" | "staged" | undefined;
+  /** For `_cdc_status`, in milliseconds since 1970. */
+  readonly changedAt?: number | undefined;
+  readonly loadedAt?: number | undefined;
   /** Set on a history table, whose `source` is then `TABLE_history`. `through` is the last order that each source has loaded. */
   readonly history?: { readonly of: string; readonly through: readonly (readonly [source: string, order: number])[] };
 }
@@ -79,6 +84,17 @@ export type Catalog = readonly CatalogTable[];
 /** The catalog with these tables in place of those of the same names, and then the new ones. */
 export function withTables(catalog: Catalog, tables: readonly CatalogTable[]): Catalog {
   return [...new Map([...catalog, ...tables].map((table) => [table.name, table])).values()];
+}
+
+export function withoutStaged(catalog: Catalog): Catalog {
+  return catalog.filter(({ role }) => role !== "staged");
+}
+
+/** The catalog at the start of a rebuild. */
+export function retired(catalog: Catalog): Catalog {
+  return withoutStaged(catalog).map((table) =>
+    table.history ? table : { ...table, role: "retired", becameTextAt: undefined },
+  );
 }
 
 export function shortHash(text: string, length: number): string {

@@ -1,41 +1,72 @@
-import type { Catalog, CatalogTable } from "./catalog.js";
+import { FatalError } from "../base/errors.js";
+import { type Catalog, type CatalogTable, retired, withoutStaged } from "./catalog.js";
 import { type Contents, createLedger, insertLedger, LEDGER } from "./ledger.js";
+import { createReports, REPORTS, statusStatements } from "./reports.js";
 import { createTable } from "./statements.js";
 import type { Transaction } from "./transaction.js";
 import { NO_BATCH } from "./warehouse.js";
 
 const MODEL = "_cdc_model";
 
-/** The history tables that are still there, with the columns and types that the catalog gives them. */
-export async function wholeHistories(transaction: Transaction, catalog: Catalog): Promise<Catalog> {
-  const describe = async (table: string): Promise<string> =>
-    (await transaction.columnsOf(table))
+/**
+ * Whether a table has just the columns that `create` gives. A warehouse reports types in its own spelling, and misreading one
+ * would cost a history or a customer's grants. So the table is compared with an empty one that is made for the purpose.
+ */
+async function isWhole(
+  transaction: Transaction,
+  table: string,
+  create: (qualified: string) => string,
+): Promise<boolean> {
+  const describe = async (name: string): Promise<string> =>
+    (await transaction.columnsOf(name))
       .map((column) => JSON.stringify(column))
       .sort()
       .join();
   const model = transaction.qualify(MODEL);
+  await transaction.run([create(model)]);
+  const isSame = (await describe(MODEL)) === (await describe(table));
+  await transaction.run([`drop table ${model}`]);
+  return isSame;
+}
+
+/** The tables that readers have, and that are as the catalog gives them. */
+export async function wholeTables(transaction: Transaction, catalog: Catalog): Promise<Catalog> {
   const whole: CatalogTable[] = [];
-  for (const table of catalog.filter(({ history }) => history)) {
-    // A warehouse reports types in its own spelling, and misreading one would cost a history. So the table is compared
-    // with an empty one that is made from the catalog.
-    await transaction.run([createTable(transaction.dialect, model, table)]);
-    if ((await describe(MODEL)) === (await describe(table.name))) whole.push(table);
-    await transaction.run([`drop table ${model}`]);
+  for (const table of withoutStaged(catalog)) {
+    if (await isWhole(transaction, table.name, (model) => createTable(transaction.dialect, model, table)))
+      whole.push(table);
   }
   return whole;
 }
 
-/** Drops the `loaded` tables that are not `kept`, and commits. If none is kept, an empty ledger marks the database as ours. */
+/** Retires the `kept` tables, drops the other `loaded` ones, and commits. If none is kept, an empty ledger marks the database as ours. */
 export async function clearTables(transaction: Transaction, loaded: readonly string[], kept: Contents): Promise<void> {
-  const { dialect } = transaction;
-  const ledger = transaction.qualify(LEDGER);
-  const dropped = loaded.filter((table) => !kept.catalog.some(({ name }) => name === table));
-  const cleared = kept.ledger && kept.catalog.length > 0 ? { ...kept.ledger, batchId: NO_BATCH } : undefined;
+  const { dialect, qualify } = transaction;
+  const catalog = retired(kept.catalog);
+  const dropped = loaded.filter((table) => !catalog.some(({ name }) => name === table));
+  const emptied: string[] = [];
+  for (const [name, create] of REPORTS)
+    ((await isWhole(transaction, name, (model) => create(dialect, model))) ? emptied : dropped).push(name);
+  for (const name of dropped) {
+    const dependents = await transaction.dependents(name);
+    if (dependents.length === 0) continue;
+    throw new FatalError(
+      `table ${name} was altered, or the ledger is damaged, so the table must be made anew. Drop ${dependents.join(", ")} first`,
+    );
+  }
+  const ledger = qualify(LEDGER);
   await transaction.run([
     // The ledger goes first, as a load also locks it first.
-    ...[LEDGER, ...dropped].map((name) => `drop table if exists ${transaction.qualify(name)}`),
+    ...[LEDGER, ...dropped].map((name) => `drop table if exists ${qualify(name)}`),
+    ...emptied.map((name) => `delete from ${qualify(name)}`),
     createLedger(dialect, ledger),
-    ...(cleared ? [insertLedger(dialect, ledger, cleared, kept.catalog)] : []),
-    "commit",
   ]);
+  if (kept.ledger && catalog.length > 0) {
+    await transaction.run([
+      ...createReports(transaction),
+      ...statusStatements(transaction, [], catalog),
+      insertLedger(dialect, ledger, { ...kept.ledger, batchId: NO_BATCH }, catalog),
+    ]);
+  }
+  await transaction.run(["commit"]);
 }

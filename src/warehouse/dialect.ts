@@ -23,6 +23,10 @@ export interface Dialect {
   readonly tableOptions?: string;
   /** Statements to run once a new table has its first rows. */
   afterCreate?(qualified: string, table: CatalogTable): string[];
+  /** The kind of index that takes any value of a type, if the warehouse has indexes and there is one. */
+  indexKind?(sqlType: string, isUnique: boolean): string | undefined;
+  /** A condition that `isPlainJson` holds for a `json` column's value, if the warehouse has a better type for those. */
+  isPlainJson?(column: string): string;
   /** The warehouse's own limits, checked first because one bad value would fail the whole load. */
   checkCell?(cell: Cell): Misfit | undefined;
   checkRow?(cells: readonly Cell[], key: string): string | undefined;

@@ -55,7 +55,7 @@ export function rowId({ table, source, account, key }: RowName): string {
   return JSON.stringify([table, source, account, key]);
 }
 
-function instantText(at: number): string {
+export function instantText(at: number): string {
   return new Date(at)
     .toISOString()
     .replace("T", " ")
@@ -127,7 +127,7 @@ export function hasVersion(last: LastEntry | undefined, at: number | null): bool
 }
 
 /** A time that some warehouse cannot hold is no real commit time, and must not cost the entry or widen the column. */
-function storableTime(at: number | null): number | null {
+export function storableTime(at: number | null): number | null {
   return at !== null && at >= EARLIEST_MS && at <= LATEST_MS ? Math.trunc(at) : null;
 }
 

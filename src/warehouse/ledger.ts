@@ -5,7 +5,11 @@ import type { Dialect } from "./dialect.js";
 import type { Ledger, Target } from "./warehouse.js";
 
 export const LEDGER: string = "_cdc_ledger";
-const FORMAT = 1;
+export const STATUS: string = "_cdc_status";
+export const FAILED_ROWS: string = "_cdc_failed_rows";
+/** What a loaded database has beside the tables of its catalog. */
+export const OWN_TABLES: readonly string[] = [LEDGER, STATUS, FAILED_ROWS];
+const FORMAT = 2;
 /** The catalog is split over rows, as a Redshift value holds 65,535 bytes. */
 const PART_LENGTH = 60_000;
 
@@ -15,6 +19,8 @@ export type TextRow = readonly (string | null)[];
 export interface Contents {
   readonly ledger: Ledger | null;
   readonly catalog: Catalog;
+  /** Set if an earlier format loaded it. */
+  readonly isOutdated?: boolean;
 }
 
 export const EMPTY: Contents = { ledger: null, catalog: [] };
@@ -62,7 +68,8 @@ export function parseLedger(target: Target, rows: readonly TextRow[]): Contents 
     const parts = rows.toSorted((a, b) => Number(a[6]) - Number(b[6])).map((row) => row[7]);
     const catalog: unknown = JSON.parse(parts.join(""));
     if (stateId != null && tenantId != null && batchId != null && Array.isArray(catalog)) {
-      return { ledger: { stateId, tenantId, epoch: Number(epoch), sequence: Number(sequence), batchId }, catalog };
+      const ledger = { stateId, tenantId, epoch: Number(epoch), sequence: Number(sequence), batchId };
+      return { ledger, catalog, isOutdated: Number(format) < FORMAT };
     }
   } catch {
     // Reported below, with the other kinds of damage.
@@ -97,5 +104,5 @@ export function readableContents(target: Target, rows: readonly TextRow[]): Cont
 /** The names of the loaded tables. Where the ledger cannot say, they are `keyed`: all that have a `_cdc_key`. */
 export function loadedTables(target: Target, rows: readonly TextRow[], keyed: readonly string[]): readonly string[] {
   const { ledger, catalog } = readableContents(target, rows);
-  return ledger ? catalog.map(({ name }) => name) : keyed;
+  return ledger ? catalog.map(({ name }) => name) : keyed.filter((name) => !OWN_TABLES.includes(name));
 }

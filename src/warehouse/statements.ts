@@ -2,21 +2,10 @@ import type { RowName } from "../model/change.js";
 import { TEXT } from "../values/column-type.js";
 import { BOOKKEEPING, type CatalogTable } from "./catalog.js";
 import { type Dialect, quoteName } from "./dialect.js";
-import type { TablePlan } from "./plan.js";
 
 /** A list of this size fits Redshift's 16 MB for a statement, however its characters are encoded and escaped. */
 const LIST_ITEMS = 50_000;
 const LIST_LENGTH = 2_000_000;
-
-/** Creates a plan's table, or adds and widens its columns. */
-export function reshape(dialect: Dialect, table: string, { before, after }: TablePlan): string[] {
-  if (!before) return [createTable(dialect, table, after)];
-  return after.columns.flatMap(({ name, sqlType }, at) => {
-    const old = before.columns[at];
-    if (!old) return [`alter table ${table} add column ${quoteName(name)} ${sqlType}`];
-    return old.sqlType === sqlType ? [] : dialect.retype(table, quoteName(name), old.sqlType, sqlType, old.filled);
-  });
-}
 
 export function createTable(dialect: Dialect, qualified: string, table: CatalogTable): string {
   const bookkeeping = BOOKKEEPING.map((name) => `${quoteName(name)} ${dialect.sqlType(TEXT)}`);

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Tables } from "../config/tables.js";
 import type { Change, RowName } from "../model/change.js";
 import { asInteger, type Cell, type ColumnType, UNKNOWN, widenColumn } from "../values/column-type.js";
@@ -28,6 +29,13 @@ interface Column {
 
 const MAX_COVERED = 16;
 const NO_CELLS: readonly Cell[] = [];
+
+/** A stored type lacks the members that are undefined. */
+function defined(type: ColumnType): unknown[] {
+  return Object.entries(type)
+    .filter(([, value]) => value !== undefined)
+    .sort();
+}
 
 /** Gathers one table's rows for a load, and widens its columns to hold them. */
 export class TableBuilder {
@@ -91,18 +99,19 @@ export class TableBuilder {
     for (const { type, at } of this.#columns.values()) {
       if (type.kind === "number" && type.hasBooleans) for (const row of this.rows) row[at] &&= asInteger(row[at]);
     }
-    const columns = [...this.#columns.values()].map(({ source, name, type, filled }) => ({
-      source,
-      name,
-      type,
-      filled,
-      sqlType: this.dialect.sqlType(type),
-    }));
+    const columns = [...this.#columns.values()].map(({ source, name, type, filled }, at) => {
+      // A column that an upgrade had to leave in its former SQL type keeps that for as long as it holds the values.
+      const old = this.before?.columns[this.own.length + at];
+      const sqlType =
+        old && isDeepStrictEqual(defined(old.type), defined(type)) ? old.sqlType : this.dialect.sqlType(type);
+      return { source, name, type, filled, sqlType };
+    });
     const becameText = columns.some(({ sqlType }, at) => {
       const old = this.before?.columns[this.own.length + at];
       return old?.filled && old.sqlType !== sqlType && keepsText(sqlType);
     });
     return {
+      ...this.before,
       source,
       name,
       columns: [...this.own, ...columns],

@@ -7,7 +7,7 @@ import type { TablePlan } from "./plan.js";
 export interface Transaction {
   readonly dialect: Dialect;
   /** A table's full, quoted name. */
-  qualify(table: string): string;
+  readonly qualify: (table: string) => string;
   run(statements: readonly string[]): Promise<void>;
   rows(sql: string): Promise<TextRow[]>;
   /** Each column's name and type, as the warehouse itself reports them. Empty if there is no such table. */
@@ -16,8 +16,10 @@ export interface Transaction {
   dependents(table: string, column?: string): Promise<string[]>;
   /** Makes room in memory for working on a table. */
   reserve?(table: CatalogTable): Promise<void>;
-  /** Called before these columns of a table change their types, or are dropped. */
-  beforeRetype?(table: string, columns: readonly string[]): Promise<void> | undefined;
+  /** Called before these columns of a table are dropped. */
+  beforeDrop?(table: string, columns: readonly string[]): Promise<void> | undefined;
+  /** Runs statements that change these columns' types, and keeps the views and indexes on them. An error names one that it cannot. */
+  retype(table: string, columns: readonly string[], statements: readonly string[]): Promise<void>;
   /** Deletes the plan's replaced rows, then inserts its rows. */
   write(plan: TablePlan): Promise<void>;
 }

@@ -1,4 +1,4 @@
-import type { Change } from "../model/change.js";
+import type { Change, Outline } from "../model/change.js";
 import type { Amendment, HistoryEntry } from "../model/history.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import type { Json } from "../values/json.js";
@@ -21,7 +21,7 @@ export interface Ledger {
   readonly batchId: string;
 }
 
-/** The `batchId` of a warehouse that has been cleared, and has kept only its history tables. */
+/** The `batchId` of a warehouse that has been cleared, and has loaded no batch since. */
 export const NO_BATCH = "";
 
 export function isCleared({ batchId }: Ledger): boolean {
@@ -31,6 +31,12 @@ export function isCleared({ batchId }: Ledger): boolean {
 export interface Load {
   /** At most one for each row. */
   readonly changes: readonly Change[];
+  /** For `_cdc_status`: the time now, and by table the commit time of its last change. */
+  readonly times?: { readonly now: number; readonly changedAt: ReadonlyMap<string, number> };
+  /** Each of these tables is created if the database lacks it and the changes do not bring it. */
+  readonly outlines?: readonly Outline[];
+  /** Ends a rebuild, by giving readers the tables that have been filled since `clear`. It goes with no changes or amendments. */
+  readonly swaps?: boolean;
   /** In the order in which they were made. One is skipped if its table has had that order of its source, or a later one. */
   readonly history?: readonly HistoryEntry[];
   /** Made after the changes and the history. */
@@ -61,7 +67,7 @@ export interface QueryResult {
   readonly rows: AsyncIterable<readonly Json[]>;
 }
 
-/** A tenant's loaded tables at one moment. */
+/** The loaded tables that a tenant's readers have, at one moment. */
 export interface Snapshot {
   readonly tables: Catalog;
   /** Pages of rows, one table at a time: source, account and key, then the text of each column. */
@@ -79,8 +85,9 @@ export interface Warehouse {
   /** Empty if nothing is loaded, and valid only until `use` settles. Refuses if the ledger names another tenant. */
   snapshot<T>(target: Target, use: (snapshot: Snapshot) => Promise<T>): Promise<T>;
   /**
-   * Removes the current tables, even when damaged. Refuses if the ledger names another tenant. History tables that are whole
-   * stay, under a ledger for which `isCleared` holds. With none, the ledger goes too.
+   * Begins a rebuild. Later loads fill new tables, and readers keep the present ones until a load `swaps`. A table that is damaged
+   * or was altered goes at once. The others stay, under a ledger for which `isCleared` holds, and with none the ledger goes too.
+   * Refuses if the ledger names another tenant.
    */
   clear(target: Target): Promise<void>;
   /**

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { readdirSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
@@ -12,6 +13,7 @@ import { create, order } from "../support/events.js";
 import { MemoryLake } from "../support/memory-lake.js";
 import { workspace } from "../support/workspace.js";
 import { warehouseContract } from "../warehouse/contract.js";
+import { customerObjectsContract } from "../warehouse/customer-contract.js";
 import { KEPT, loadAndRemove, REMOVED } from "../warehouse/removed-values.js";
 import { entry, removal, TABLES, TestTenant, targetOf, upsert, withhold } from "../warehouse/tenant.js";
 import { time } from "../warehouse/values.js";
@@ -105,7 +107,7 @@ describe.each(["database", "schema"])("isolation: %s", (isolation) => {
     await t.send({ history });
     await admin(t, `${damage}; create view own as select * from u_history`);
     await warehouse.clear(t.target);
-    expect((await t.catalog()).map(({ name }) => name)).toEqual(["u_history"]);
+    expect((await t.catalog()).map(({ name }) => name)).toEqual(["t", "u_history"]);
     await t.send({ history });
     expect([await t.history("t"), await t.orders("u")]).toMatchObject([[{ v: "x" }], [2]]);
   });
@@ -274,10 +276,101 @@ describe.each(["database", "schema"])("isolation: %s", (isolation) => {
     await expect(warehouse.drop(t.target)).rejects.toThrow("which tenant-cdc did not load");
   });
 
-  test("a view stops a clear, and the error gives the next step", async () => {
+  test("a view on a table that was altered stops a clear, and the error names it", async () => {
     const { warehouse, t } = await loaded({ isolation });
-    await admin(t, "create view own as select * from t");
-    await expect(warehouse.clear(t.target)).rejects.toThrow("Drop the views on it");
+    await admin(t, "create view own as select * from t; alter table t add extra int");
+    await expect(warehouse.clear(t.target)).rejects.toThrow(/table t was altered.* Drop \S*own first/);
+  });
+});
+
+describe("a customer's database", () => {
+  let warehouse: Awaited<ReturnType<typeof open>>;
+  beforeAll(async () => {
+    warehouse = await open({ isolation: "database" });
+    await server.query("create role customer; create role analyst; create role auditor");
+  });
+  afterAll(() => warehouse.close());
+  const newTenant = () => new TestTenant(warehouse);
+  const run = async (t: TestTenant, sql: string, role = "loader"): Promise<string[][]> =>
+    [await server.query(`set role ${role}; ${sql}`, t.target.database)].flat().at(-1).rows.map(Object.values);
+  const row = (key: string, values: object) => upsert("declared", key, { id: key, ...values });
+  const typesOf = async (t: TestTenant) => (await t.catalog())[0].columns.map(({ sqlType }) => sqlType);
+  const indexesOf = async (t: TestTenant) =>
+    (
+      await run(t, "select substring(indexdef from 'USING .*') from pg_indexes where tablename = 'declared' order by 1")
+    ).flat();
+
+  customerObjectsContract(newTenant, run);
+
+  test("its view keeps its owner, grants and options, once the login may act for it", async () => {
+    const t = newTenant();
+    await t.load([row("1", { n: 1 })]);
+    await run(
+      t,
+      `grant all on schema public to customer; grant select on declared to customer;
+      alter default privileges grant select on tables to auditor`,
+    );
+    await run(
+      t,
+      `create view mine with (security_barrier) as select id, n from declared; comment on view mine is 'it''s mine';
+      grant select (n) on mine to analyst with grant option; grant select on mine to public`,
+      "customer",
+    );
+    const facts = `select relname, relowner::regrole::text, relacl::text, reloptions::text, obj_description(oid),
+      (select string_agg(attacl::text, '') from pg_attribute where attrelid = c.oid) from pg_class c where relname in ('mine', 'declared') order by 1`;
+    const before = await run(t, facts);
+    await t.rebuild();
+    await expect(t.load([row("2", { n: 1.5 })])).rejects.toThrow(/mine cannot be kept .*GRANT customer TO loader/);
+    await server.query("grant customer to loader");
+    await t.load([row("2", { n: 1.5 })]);
+    expect(await run(t, "select sum(n)::text from mine", "analyst")).toEqual([["2.5"]]);
+    expect(await run(t, facts)).toEqual(before);
+  });
+
+  test.each([
+    ["create materialized view theirs as select n from declared", "is not a plain view"],
+    ["create view theirs as select sum(n) from declared", "sum\\(text\\) does not exist"],
+    ["create domain d as int; create view theirs as select n, '{1}'::d[] from declared", "not built in"],
+    ["create policy theirs on declared using (n > 0)", "policy"],
+  ])("what cannot be kept is named: %s", async (sql, cause) => {
+    const t = newTenant();
+    await t.load([row("1", { n: 1 })]);
+    await run(t, sql);
+    await expect(t.load([row("2", { n: "words" })])).rejects.toThrow(new RegExp(`theirs.* cannot be kept.*${cause}`));
+  });
+
+  test("JSON is jsonb until a value would not survive that, and keys and vias are indexed", async () => {
+    const t = newTenant();
+    const json = { type: "string", name: "io.debezium.data.Json" };
+    const shape = ["a", "b", "c"].map((field) => ({ ...json, field }));
+    const values = (key: string, more: object) => upsert("declared", key, { id: key, ...more }, shape);
+    const plain = '{"z": 1e2, "id": "1e2345:", "a": [{"\\\\u0000": 12345678901234567890.10}]}';
+    await t.load([values("1", { parent_id: 7, share: 0.5, a: plain, b: plain, c: plain })]);
+    expect(await typesOf(t)).toEqual(["text", "bigint", "numeric", "jsonb", "jsonb", "jsonb"]);
+    expect(await run(t, "select count(*)::text from (select distinct * from declared) rows")).toEqual([["1"]]);
+    expect(await indexesOf(t)).toEqual(["USING btree (parent_id)", "USING hash (_cdc_key)", "USING hash (id)"]);
+    await t.load([values("2", { a: '{"x": {"k": 1, "k": 2}}', b: '"\\u0000"', c: "1e999999" })]);
+    expect((await typesOf(t)).slice(3)).toEqual(["json", "json", "json"]);
+    expect(await t.differences()).toEqual([]);
+    await t.load([values("3", { parent_id: randomBytes(5000).toString("hex") })]);
+    expect(await indexesOf(t)).toContain("USING spgist (parent_id)");
+  });
+
+  test("one of format 1 gets those types and indexes, except where a value or a view forbids it", async () => {
+    const t = newTenant();
+    await t.load([row("1", { share: 0.5, a: {}, b: {}, c: {} })]);
+    await run(
+      t,
+      `alter table declared alter share type decimal(38,1), alter a type json, alter b type json, alter c type json;
+      update declared set b = '{"k": 1, "k": 2}'; create view theirs as select json_typeof(c) from declared;
+      drop table _cdc_status, _cdc_failed_rows; alter table declared drop id, add id text;
+      update _cdc_ledger set format = 1,
+        catalog = replace(replace(replace(catalog, ',"plain":true', ''), 'jsonb', 'json'), '"numeric"', '"decimal(38,1)"')`,
+    );
+    await t.load([row("2", { c: {} })]);
+    expect(await typesOf(t)).toEqual(["text", "numeric", "jsonb", "json", "json"]);
+    expect(await indexesOf(t)).toContain("USING hash (id)");
+    expect(await run(t, "select table_name from _cdc_status")).toEqual([["declared"]]);
   });
 });
 

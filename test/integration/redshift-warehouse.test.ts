@@ -236,7 +236,7 @@ test("a load locks the ledger before it reads, and commits once", async () => {
   await t.load([upsert("t", "1", {})]);
   const verbs = sent.flatMap((text) => text.split(";\n")).map((sql) => sql.split(" ")[0]);
   expect(verbs.filter((verb) => verb !== "set").join(" ")).toBe(
-    "begin lock select create copy select delete insert drop delete insert commit",
+    "begin lock select create copy select delete insert drop select delete insert commit",
   );
 });
 
@@ -357,7 +357,7 @@ test("a frozen loader does not hold up a rebuild either", async () => {
   await t.load([upsert("t", "1", {})]);
   const thaw = await freeze(t);
   await vi.waitFor(() => t.warehouse.clear(t.target), { timeout: 60_000 });
-  expect([await thaw(), await t.rows("t")]).toEqual(["failed", []]);
+  expect([await thaw(), await t.warehouse.ledger(t.target)]).toMatchObject(["failed", { batchId: "" }]);
 });
 
 test("a load that is only slow keeps its session", async () => {

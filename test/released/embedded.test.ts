@@ -16,7 +16,7 @@ async function tablesIn(file: string) {
   const select = async (sql: string) => (await connection.runAndReadAll(sql)).getRowObjectsJS();
   try {
     const tables = {};
-    for (const { name } of await select("select table_name as name from duckdb_tables() where name <> '_cdc_ledger'")) {
+    for (const { name } of await select("select table_name as name from duckdb_tables() where name !~ '_cdc_.*'")) {
       tables[name] = await select(`from "${name}"`);
     }
     return tables;

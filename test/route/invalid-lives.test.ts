@@ -112,3 +112,18 @@ scenario("a held update does not bring back a row whose later, invalid delete ha
   await p.play();
   expect(p.owners()).toEqual({});
 });
+
+scenario(
+  "a version that trailed its parent's move is retracted although an invalid event is what ended it",
+  async (p) => {
+    await p.play(
+      create("orders", order("o1", "north"), lsn(100)),
+      update("orders", order("o1", "south"), lsn(400)),
+      create("items", item("i1", "o1", { name: "north's own" }), lsn(200)),
+      update("items", item("i1", "o1", { deep }), lsn(300)),
+    );
+    expect(p.lakeText("t2")).toContain("north's own");
+    await p.play(update("items", item("i1", "o1", { name: "later" }), lsn(500)));
+    expect([p.lakeText("t2").includes("north's own"), p.column("t2", "items", "name")]).toEqual([false, ["later"]]);
+  },
+);

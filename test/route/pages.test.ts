@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { discardHeld } from "../../src/operations/held.js";
 import { moveStore } from "../../src/operations/stores.js";
+import { rebuildTenant } from "../../src/operations/tenants.js";
 import { bump, CASCADING_TABLES, create, item, order, remove, truncate, update } from "../support/events.js";
 import { startScenario } from "./scenario.js";
 
@@ -27,8 +28,8 @@ const WORK = {
 } as const;
 
 test.each(Object.entries(WORK))(
-  "%s goes page by page, survives restarts, and ends before more input",
-  async (_, [store, start, sizes]) => {
+  "%s goes page by page and survives restarts. Input waits for all but a store's move",
+  async (name, [store, start, sizes]) => {
     const p = await startScenario({ tables: CASCADING_TABLES });
     await p.play(...tree(store));
     p.limits = { ...p.limits, rows: 8, pageSize: 4 };
@@ -39,7 +40,8 @@ test.each(Object.entries(WORK))(
       p.restart();
       idle = await p.routeWindow();
       const { events, sources } = await p.status();
-      if (windows === 1) expect([sources[0].has_tasks, events.received]).toEqual([true, p.messages.length - 1]);
+      const waiting = p.messages.length - events.received;
+      if (windows === 1) expect([sources[0].has_tasks, waiting]).toEqual([true, name === "a move of a store" ? 0 : 1]);
     }
     expect(windows).toBeGreaterThan(3);
     const { parked, quarantined } = await p.play();
@@ -49,6 +51,40 @@ test.each(Object.entries(WORK))(
     expect(p.rawChanges("t2")).toHaveLength(sizes[1]);
   },
 );
+
+test.each([
+  ["north", "north2"],
+  ["north2", "north"],
+])("a rebuild does not miss a row that passes from %s to %s while it goes on", async (from, to) => {
+  const p = await startScenario();
+  await p.play(...tree(from), ...ITEMS.map((key) => create("orders", order(`other ${key}`, to))));
+  const before = p.owners();
+  p.limits = { ...p.limits, rows: 8, pageSize: 4 };
+  p.restart();
+  await rebuildTenant(p.control, "t1");
+  for (let windows = 0; windows < 10; windows++) await p.routeWindow();
+  p.send(update("orders", order("o1", to)));
+  await p.routeWindow();
+  const { events, sources } = await p.status();
+  expect([sources[0].has_tasks, events.received]).toEqual([true, p.messages.length]);
+  await p.play();
+  expect(p.owners()).toEqual(before);
+});
+
+test("a store that leaves and returns around a rebuild, before its rows have followed, is whole", async () => {
+  const p = await startScenario();
+  await p.play(...tree("north"));
+  const before = p.owners();
+  const move = (tenant: string) => moveStore(p.control, { source: "kds", store: "north", tenant, history: "keep" });
+  p.limits = { ...p.limits, rows: 8, pageSize: 4 };
+  p.restart();
+  await move("t2");
+  await rebuildTenant(p.control, "t1");
+  await p.routeWindow();
+  await move("t1");
+  await p.play();
+  expect(p.owners()).toEqual(before);
+});
 
 test("a mapping that is switched off halfway through a release stops it, and loses nothing", async () => {
   const p = await startScenario();

@@ -85,7 +85,7 @@ export class Operator {
   async discardExpired() {
     const records = this.has.retention ? await this.pipeline.held({ reason: "before_retention" }) : [];
     if (records.length === 0) return false;
-    this.tally.add("retention", records.length);
+    this.tally.add("held from before the horizon", records.length);
     return this.#run(`discard ${records.length} from before the horizon`, async () => {
       this.markedForDiscard += await discardHeld(this.pipeline.control, { ids: records.map(({ id }) => id) });
     });

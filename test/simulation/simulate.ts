@@ -1,4 +1,5 @@
 import { TurnMoved } from "../../src/router/router.js";
+import { readTableFacts } from "../../src/state/catalog.js";
 import { readSource } from "../../src/state/sources.js";
 import { Pipeline } from "../support/pipeline.js";
 import { checkAccounting, checkFinalCounts } from "./accounting.js";
@@ -142,6 +143,8 @@ class Simulation {
       untap();
     }
     this.#countStream();
+    const facts = this.has.retention ? await readTableFacts(this.world.state) : [];
+    this.#tally.add("retention", facts.filter(([, , { horizon }]) => horizon !== null).length);
     return this.#tally.counts;
   }
 

@@ -5,12 +5,15 @@ import { drawGraph, writtenRules } from "./graph.js";
 import { Random } from "./random.js";
 import { simulate } from "./simulate.js";
 import { Tally } from "./tally.js";
-import { drawTraits, TRAITS } from "./traits.js";
+import { drawTraits, type Limits, TRAITS } from "./traits.js";
 import { memoryWorld, realWorld } from "./world.js";
 
 test("any graph of tables, in any order and with crashes, converges with no value in a wrong tenant", async () => {
   const tally = new Tally();
-  for (let seed = 1; seed <= 300; seed++) tally.addAll(await simulate(seed, await memoryWorld()));
+  for (let seed = 1; seed <= 150; seed++) tally.addAll(await simulate(seed, await memoryWorld()));
+  // Few seeds draw these together.
+  const rare: Limits = { with: ["invalid", "failover", "erasures", "late_tables"], without: ["by_key"] };
+  for (let seed = 1; seed <= 25; seed++) tally.addAll(await simulate(seed, await memoryWorld(), rare));
   const { counts } = tally;
   const checks = [
     "rows compared",

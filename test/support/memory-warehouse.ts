@@ -8,12 +8,14 @@ import {
   planAmendments,
   rowNarrower,
   type TableAmendment,
+  withoutColumns,
 } from "../../src/warehouse/amend-plan.js";
-import { BOOKKEEPING, type Catalog, type CatalogTable } from "../../src/warehouse/catalog.js";
+import { BOOKKEEPING, type Catalog, type CatalogTable, retired, withoutStaged } from "../../src/warehouse/catalog.js";
 import { duckdb } from "../../src/warehouse/duckdb/dialect.js";
 import { instantOf, type LastEntry, ownerMark, planHistory, rowId, SHARED_MARK } from "../../src/warehouse/history.js";
 import { assertOwner } from "../../src/warehouse/ledger.js";
 import { planLoad } from "../../src/warehouse/plan.js";
+import { planSwap } from "../../src/warehouse/swap-plan.js";
 import type { Row } from "../../src/warehouse/table-builder.js";
 import {
   type Ledger,
@@ -87,12 +89,25 @@ function amend({ tables, histories }: Pick<Database, "tables" | "histories">, am
     return;
   }
   const gone = table.columns.filter(({ name }) => droppedColumns.has(name));
-  const rows = tables.get(table.source);
+  const rows = tables.get(table.name);
   for (const [id, { change, row }] of rows) {
     const image = parseExact(change.image) as JsonObject;
     for (const { source } of gone) delete image[source];
     rows.set(id, { change: { ...change, image: stringifyExact(image), earlier: undefined }, row: narrow(row) });
   }
+}
+
+function swap(rules: Tables, catalog: Catalog, tables: Database["tables"]): Catalog {
+  const swapped = planSwap(duckdb, rules, catalog).flatMap(({ staged, after, isStale, staleColumns }) => {
+    const table = withoutColumns(after, staleColumns);
+    const from = table.columns.map(({ source }) => staged?.columns.findIndex((column) => column.source === source));
+    const reordered = (row: Row) => [...row.slice(0, 3), ...from.map((at) => row[3 + at])];
+    const rows = [...(tables.get(staged?.name) ?? [])];
+    tables.delete(staged?.name);
+    tables.set(table.name, new Map(rows.map(([id, { change, row }]) => [id, { change, row: reordered(row) }])));
+    return isStale ? [] : table;
+  });
+  return [...swapped, ...catalog.filter(({ role }) => !role)];
 }
 
 /** Plans loads as the real warehouses do, so the same rows fail, and keeps the result in maps. It has no SQL. */
@@ -103,25 +118,31 @@ export class MemoryWarehouse implements Warehouse {
 
   /** The live changes in one table, without the columns that it has dropped. */
   rows(database: string, table: string): Change[] {
-    return [...(this.databases.get(database)?.tables.get(table)?.values() ?? [])].map(({ change }) => change);
+    const { catalog = [], tables } = this.databases.get(database) ?? {};
+    const name = withoutStaged(catalog).find(({ source, history }) => source === table && !history)?.name;
+    return [...(tables?.get(name)?.values() ?? [])].map(({ change }) => change);
   }
 
   async load(target: Target, load: Load): Promise<Loaded> {
     const found = this.databases.get(target.database);
     load.checkLedger(found?.ledger ?? null);
-    const plan = planLoad(duckdb, this.tables, found?.catalog ?? [], load.changes, load.ledger.sequence);
     const tables: Database["tables"] = found?.tables ?? new Map();
+    const stored = load.swaps ? swap(this.tables, found?.catalog ?? [], tables) : (found?.catalog ?? []);
+    const plan = planLoad(duckdb, this.tables, stored, load);
     const failed = new Set(plan.failed.map(({ change }) => change));
     const lastToFit = (change?: Change): Change[] => {
       if (change === undefined) return [];
-      return planLoad(duckdb, this.tables, [], [change], 0).failed.length > 0 ? lastToFit(change.earlier) : [change];
+      return planLoad(duckdb, this.tables, [], { ...load, changes: [change], outlines: [] }).failed.length > 0
+        ? lastToFit(change.earlier)
+        : [change];
     };
     const applied = load.changes.flatMap((change) => (failed.has(change) ? lastToFit(change.earlier) : change));
     for (const { after, replaced, rows } of plan.tables) {
-      const table = tables.get(after.source) ?? new Map();
-      tables.set(after.source, table);
+      const table = tables.get(after.name) ?? new Map();
+      tables.set(after.name, table);
       for (const name of replaced) table.delete(idOf(name));
-      const upserts = applied.filter((one) => one.table === after.source && one.image !== null);
+      const upserts =
+        rows.length === 0 ? [] : applied.filter((one) => one.table === after.source && one.image !== null);
       for (const [at, change] of upserts.entries()) table.set(idOf(change), { change, row: rows[at] });
     }
     const histories: Database["histories"] = found?.histories ?? new Map();
@@ -152,10 +173,10 @@ export class MemoryWarehouse implements Warehouse {
     const copy = new Map([...(found?.tables ?? [])].map(([name, rows]) => [name, [...rows.values()]]));
     const histories = new Map(found?.histories);
     return use({
-      tables: found?.catalog ?? [],
-      async *read({ source, columns, history }) {
+      tables: withoutStaged(found?.catalog ?? []),
+      async *read({ name, columns, history }) {
         const length = columns.length + 3;
-        const rows = history ? histories.get(history.of) : copy.get(source)?.map(({ row }) => row);
+        const rows = history ? histories.get(history.of) : copy.get(name)?.map(({ row }) => row);
         yield (rows ?? []).map((row) => Array.from({ length }, (_, at) => row[at] ?? null));
       },
     });
@@ -165,10 +186,11 @@ export class MemoryWarehouse implements Warehouse {
     const found = this.databases.get(target.database);
     assertOwner(target, found?.ledger.tenantId);
     // A test loses a history table by deleting it from `histories`.
-    const catalog = found?.catalog.filter(({ history }) => history && found.histories.has(history.of)) ?? [];
+    const catalog = retired(found?.catalog ?? []).filter(({ history }) => !history || found.histories.has(history.of));
     if (catalog.length === 0) return this.drop(target);
     const ledger = { ...found.ledger, batchId: NO_BATCH };
-    this.databases.set(target.database, { ledger, catalog, tables: new Map(), histories: found.histories });
+    const tables = new Map([...found.tables].filter(([name]) => catalog.some((table) => table.name === name)));
+    this.databases.set(target.database, { ledger, catalog, tables, histories: found.histories });
   }
 
   async drop(target: Target) {

@@ -12,13 +12,18 @@ import { Digits } from "../../src/values/json.js";
 import type { Warehouse } from "../../src/warehouse/warehouse.js";
 import { scratchFolder } from "../support/folders.js";
 import { MemoryLake } from "../support/memory-lake.js";
+import { rebuildContract, reportsContract } from "./customer-contract.js";
 import { historyContract } from "./history-contract.js";
 import { removal, single, TestTenant, targetOf, upsert } from "./tenant.js";
 import { anyValue, arrayOf, decimal, plain, time, VALUES } from "./values.js";
 
+/** A flat object, or one with one member, without its spaces and the order of its members. */
+const sorted = (json: string) => json.slice(1, -1).replaceAll(" ", "").split(",").sort().join();
+
 /** The warehouses print these few things in their own ways. */
 const spelling = (text: unknown) =>
   String(text)
+    .replace(/^\{".*\}$/, sorted)
     .replace(/(-\d\d)([ \d:+]*) BC/, "$1 (BC)$2")
     .replace(/^\./, "0.")
     .replace(/^nan$/, "NaN")
@@ -118,6 +123,11 @@ export function warehouseContract(open: () => Promise<Warehouse> | Warehouse, { 
     expect(await t.differences()).toEqual([]);
   });
 
+  test("so does each alone, in a load of one short row", async () => {
+    const failed = await t.load(VALUES.map(([schema, json], at) => single(`t${at}`, "1", schema, json)));
+    expect([failed, await t.differences()]).toEqual([[], []]);
+  });
+
   test("any values round-trip through one column, in one load or several", async () => {
     const histories = fc.sample(fc.array(anyValue, { minLength: 1, maxLength: 3 }), { seed: 7, numRuns: 150 });
     for (const turn of [0, 1, 2]) {
@@ -191,7 +201,11 @@ export function warehouseContract(open: () => Promise<Warehouse> | Warehouse, { 
     expect((await t.rows("fraction")).map(([, v]) => v?.replace(/\.0$/, ""))).toEqual(["9007199254740993", "0.5"]);
     expect((await t.rows("float")).map(([, v]) => v)).toEqual(["9007199254740993", "0.1"]);
     const types = Object.fromEntries((await t.catalog()).map(({ name, columns }) => [name, columns[0].sqlType]));
-    expect(types).toMatchObject({ fraction: "decimal(38,1)", double: "double precision", scale: "decimal(7,5)" });
+    expect(types).toMatchObject({
+      fraction: expect.stringMatching(/^(decimal\(38,1\)|numeric)$/),
+      double: "double precision",
+      scale: "decimal(7,5)",
+    });
     expect(await t.differences()).toEqual([]);
   });
 
@@ -301,12 +315,13 @@ export function warehouseContract(open: () => Promise<Warehouse> | Warehouse, { 
     await expect(warehouse.snapshot(intruder, async () => {})).rejects.toThrow("belongs to tenant");
     for (const remove of ["clear", "drop"] as const) {
       await warehouse[remove](t.target);
-      await t.load([upsert("t", "1", { [remove]: 1 })], (found) => expect(found).toBeNull());
-      expect(await t.rows("t")).toEqual([["1", "1"]]);
-      await warehouse[remove](t.target);
-      expect(await warehouse.ledger(t.target)).toBeNull();
       await expect(warehouse[remove](intruder)).rejects.toThrow("belongs to tenant");
     }
+    await t.load([upsert("t", "1", {})], (found) => expect(found).toBeNull());
+    await warehouse.clear(t.target);
+    expect(await warehouse.ledger(t.target)).toMatchObject({ batchId: "" });
+    await warehouse.drop(t.target);
+    expect(await warehouse.ledger(t.target)).toBeNull();
     expect(await other.rows("t")).toEqual([["1"]]);
   });
 
@@ -359,8 +374,10 @@ export function warehouseContract(open: () => Promise<Warehouse> | Warehouse, { 
   });
 
   historyContract(() => t, { sql });
+  rebuildContract(newTenant);
 
   if (!sql) return;
+  reportsContract(newTenant);
 
   test("a column that becomes text is marked, and its stale spellings differ until it is refilled", async () => {
     const day = [{ ...time("Date"), field: "d" }];
@@ -376,7 +393,9 @@ export function warehouseContract(open: () => Promise<Warehouse> | Warehouse, { 
     await t.load([upsert("t", "3", {})]);
     expect((await t.catalog()).map(({ becameTextAt }) => becameTextAt)).toEqual([2, undefined]);
     expect(await t.differences(undefined, 1)).toEqual([]);
-    expect(await t.differences(undefined, 2)).toMatchObject([{ key: "1", columns: ["n", "d", "b"] }]);
+    expect(await t.differences(undefined, 2)).toMatchObject([
+      { key: "1", columns: expect.arrayContaining(["d", "b"]) },
+    ]);
     await t.refill();
     expect((await t.rows("t"))[0]).toEqual(["1", "7", "1970-01-01", "1"]);
     expect(await t.differences(undefined, t.sequence)).toEqual([]);

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -8,6 +8,7 @@ import { UsageError } from "../../src/base/errors.js";
 import { DuckDbWarehouse } from "../../src/warehouse/duckdb/warehouse.js";
 import { scratchFolder } from "../support/folders.js";
 import { warehouseContract } from "./contract.js";
+import { customerObjectsContract } from "./customer-contract.js";
 import { KEPT, loadAndRemove, REMOVED } from "./removed-values.js";
 import { entry, single, TABLES, TestTenant, upsert, withhold } from "./tenant.js";
 import { arrayOf, plain, time } from "./values.js";
@@ -27,10 +28,35 @@ async function loaded() {
 async function edit(file: string, sql: string) {
   const instance = await DuckDBInstance.create(file);
   const connection = await instance.connect();
-  await connection.run(sql);
+  const rows = (await connection.runAndReadAll(sql)).getRowsJson() as string[][];
   connection.closeSync();
   instance.closeSync();
+  return rows;
 }
+
+describe("what a customer adds", () => {
+  const files = new WeakMap<TestTenant, string>();
+  const newTenant = () => {
+    const home = scratchFolder();
+    const t = new TestTenant(new DuckDbWarehouse(home, TABLES));
+    onTestFinished(() => t.warehouse.close());
+    files.set(t, join(home, `${t.target.database}.duckdb`));
+    return t;
+  };
+  customerObjectsContract(newTenant, (t, sql) => edit(files.get(t), sql));
+});
+
+test("one large row that changes does not have the others written again, and dead ones do not pile up", async () => {
+  const { t, file } = await loaded();
+  const large = (key: number) => upsert("large", `${key}`, { v: `${t.sequence}`.padEnd(100_000, "x") });
+  await t.load(Array.from({ length: 50 }, (_, key) => large(key)));
+  const before = statSync(file).size;
+  await t.load([large(1)]);
+  expect(statSync(file).size - before).toBeLessThan(1_000_000);
+  for (let round = 0; round < 16; round++) await t.load(Array.from({ length: 20 }, (_, key) => large(key)));
+  expect(statSync(file).size).toBeLessThan(5 * before);
+  expect(await t.differences()).toEqual([]);
+});
 
 const holds = (folder: string, text: string) =>
   readdirSync(folder, { recursive: true, withFileTypes: true }).some(
@@ -127,7 +153,7 @@ test("a load that fails halfway changes nothing, and its error holds no value", 
   expect(error.message).toMatch(/Conversion Error/);
   expect(error.message).not.toContain("secret");
   expect(await warehouse.ledger(t.target)).toMatchObject({ sequence: 1 });
-  expect(await t.query("select table_name from duckdb_tables() order by 1")).toEqual([["_cdc_ledger"], ["t"]]);
+  expect(await t.query("select table_name from duckdb_tables() where table_name !~ '_cdc_.*'")).toEqual([["t"]]);
 });
 
 test.each([
@@ -146,10 +172,9 @@ test.each([
 });
 
 test("clear keeps what users made", async () => {
-  const { warehouse, t, file } = await loaded();
+  const { t, file } = await loaded();
   await edit(file, "create table backup as from t");
-  await warehouse.clear(t.target);
-  await t.load([upsert("t", "2", {})], (found) => expect(found).toBeNull());
+  await t.rebuild([upsert("t", "2", {})]);
   expect(await t.query("select v from backup")).toEqual([["x"]]);
 });
 
@@ -164,7 +189,7 @@ test.each([
   await t.send({ history });
   await edit(file, damage);
   await warehouse.clear(t.target);
-  expect((await t.catalog()).map(({ name }) => name)).toEqual(["u_history"]);
+  expect((await t.catalog()).map(({ name }) => name)).toEqual(["t", "u_history"]);
   await t.send({ history });
   expect([await t.history("t"), await t.orders("u")]).toMatchObject([[{ v: "x" }], [2]]);
 });

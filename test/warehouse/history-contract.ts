@@ -177,11 +177,12 @@ export function historyContract(tenant: () => TestTenant, { sql }: { sql: boolea
       const [before, ledger] = [await t.history("t"), await t.warehouse.ledger(t.target)];
       await t.warehouse.clear(t.target);
       await t.warehouse.clear(t.target);
-      expect((await t.catalog()).map(({ name }) => name)).toEqual(["t_history"]);
+      expect((await t.catalog()).map(({ name }) => name)).toEqual(["t", "t_history"]);
       const found = [];
       const changes = [upsert("t", "2", { n: "new" })];
       await t.send({ changes, history: [entry(2, row)], checkLedger: (one) => void found.push(one) });
       expect(found).toEqual([{ ...ledger, batchId: NO_BATCH }]);
+      await t.send({ swaps: true });
       expect([await t.history("t"), await t.rows("t")]).toEqual([before, [["2", "new"]]]);
     });
   });

@@ -7,7 +7,12 @@ import type { FieldSchema } from "../../src/values/shape.js";
 import { BOOKKEEPING } from "../../src/warehouse/catalog.js";
 import type { Load, Target, Warehouse } from "../../src/warehouse/warehouse.js";
 
-export const TABLES: Tables = new Map([["declared", { key: ["id"], columns: new Map([["total", "decimal(12,2)"]]) }]]);
+export const TABLES: Tables = new Map([
+  [
+    "declared",
+    { key: ["id"], parents: [{ via: ["parent_id"] }], claims: [], columns: new Map([["total", "decimal(12,2)"]]) },
+  ],
+]);
 
 export function upsert(table: string, key: string, row: object | string, shape: FieldSchema[] | null = null): Change {
   return {
@@ -93,6 +98,15 @@ export class TestTenant {
       else if (!failed.some((one) => one.change === change)) this.live.set(id, change);
     }
     return failed;
+  }
+
+  /** As a rebuild that finds these rows. `meanwhile` runs just before the swap. */
+  async rebuild(changes = [...this.live.values()], meanwhile = async () => {}) {
+    await this.warehouse.clear(this.target);
+    this.live.clear();
+    await this.load(changes);
+    await meanwhile();
+    await this.send({ swaps: true });
   }
 
   /** Sends every row again, as the routers do for a refill. */

@@ -2,6 +2,9 @@ import { type ColumnType, isTemporal, REACH } from "../../values/column-type.js"
 import { arrayItems, type FieldWriter, quoted } from "../csv.js";
 import { type Dialect, fixedNumberType, renderFor } from "../dialect.js";
 
+/** Up to this many values cost less as literals than by any other way. */
+export const FEW_VALUES = 100;
+
 function sqlType(type: ColumnType): string {
   // DuckDB would read the items of a json[] as JSON strings.
   if (type.kind === "array") return type.items.kind === "json" ? "varchar[]" : `${sqlType(type.items)}[]`;
@@ -35,8 +38,11 @@ export const duckdb: Dialect = {
   spell: (name: string): string => name,
   fold: (name: string): string => name.replace(/[A-Z]/g, (letter) => letter.toLowerCase()),
   literal: (text: string): string => `'${text.replaceAll("'", "''")}'`,
-  // One text parses far faster than a long list of literals.
   isAmong(column: string, values: readonly (string | number)[]): string {
+    const literal = (value: string | number): string | number =>
+      typeof value === "number" ? value : duckdb.literal(value);
+    if (values.length <= FEW_VALUES) return `${column} in (${values.map(literal).join(", ")})`;
+    // One text parses far faster than a long list of literals, but takes longer to plan.
     const type = typeof values[0] === "number" ? "bigint" : "varchar";
     return `${column} in (select unnest(from_json(${duckdb.literal(JSON.stringify(values))}, '["${type}"]')))`;
   },
@@ -60,9 +66,15 @@ function same(text: string): string {
   return text;
 }
 
+/** Turns a cell's text into the text that DuckDB casts to a type. */
+export function textWriter(type: string): FieldWriter {
+  if (type.endsWith("[]")) return (text) => `[${arrayItems(text, type === "blob[]" ? blob : same)}]`;
+  return type === "blob" ? blob : same;
+}
+
 export function fieldWriter(type: string): FieldWriter {
-  if (type.endsWith("[]")) return (text) => quoted(`[${arrayItems(text, type === "blob[]" ? blob : same)}]`);
-  if (type === "blob") return (text) => `"${blob(text)}"`;
+  const write = textWriter(type);
+  if (write !== same) return (text) => quoted(write(text));
   return type === "varchar" || type === "json" ? quoted : same;
 }
 

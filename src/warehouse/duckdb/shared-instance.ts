@@ -13,6 +13,8 @@ export class SharedInstance {
   /** The room that the tables now in use need, and the room that the memory limit allows for. */
   #room = 0;
   #allowed = 0;
+  /** The visits that have put off their vacuum. The setting is the whole instance's, so others skip theirs meanwhile. */
+  #withoutVacuum = 0;
 
   constructor(private readonly folder: string) {}
 
@@ -36,8 +38,14 @@ export class SharedInstance {
         this.#allowed = Math.max(this.#allowed, this.#room);
         await connection.run(`set memory_limit = '${memoryLimit(this.#allowed)}'`);
       };
+      let putsOffVacuum = false;
+      const putOffVacuum = async (): Promise<void> => {
+        putsOffVacuum = true;
+        this.#withoutVacuum++;
+        await connection.run("set max_vacuum_tasks = 0");
+      };
       try {
-        return await use(new Attachment(connection, alias, this.folder, reserve));
+        return await use(new Attachment(connection, alias, this.folder, reserve, putOffVacuum));
       } catch (error) {
         // Fails if no transaction is open.
         await connection.run("rollback").catch(() => {});
@@ -46,6 +54,8 @@ export class SharedInstance {
         // What was committed is in the file's log. But a failed checkpoint can leave the instance unusable for all.
         await connection.run(`detach ${alias}`).catch(() => (this.#instance === opened ? this.close() : undefined));
         this.#room -= reserved;
+        if (putsOffVacuum && --this.#withoutVacuum === 0)
+          await connection.run("reset max_vacuum_tasks").catch(() => {});
       }
     });
   }

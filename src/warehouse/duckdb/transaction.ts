@@ -1,18 +1,22 @@
 import { rmSync, writeFileSync } from "node:fs";
 import type { DuckDBConnection } from "@duckdb/node-api";
-import type { CatalogTable } from "../catalog.js";
+import { messageOf } from "../../base/errors.js";
+import { BOOKKEEPING, type CatalogTable } from "../catalog.js";
 import { csvChunks } from "../csv.js";
 import { type Dialect, quoteName } from "../dialect.js";
 import type { TextRow } from "../ledger.js";
 import type { TablePlan } from "../plan.js";
 import { scratchPath } from "../scratch.js";
-import { columnList, groupKeys } from "../statements.js";
+import { columnList, groupKeys, inAccount } from "../statements.js";
 import type { Row } from "../table-builder.js";
 import type { Transaction } from "../transaction.js";
-import { copyFrom, duckdb, fieldWriter } from "./dialect.js";
+import { copyFrom, duckdb, FEW_VALUES, fieldWriter, textWriter } from "./dialect.js";
 import { run } from "./engine.js";
 
-/** A file attached to an instance. Rows go in through staged CSV, which costs far less than a call per value. */
+const LONG_TEXT = 10_000;
+const COPY = "_cdc_copy";
+
+/** A file attached to an instance. More than a few rows go in through staged CSV, which costs far less than a call per value. */
 export class Attachment implements Transaction {
   readonly dialect: Dialect = duckdb;
 
@@ -21,11 +25,11 @@ export class Attachment implements Transaction {
     readonly alias: string,
     private readonly stagingFolder: string,
     readonly reserve: (table: CatalogTable) => Promise<void> = async () => {},
+    /** Keeps the checkpoint that ends this visit from rewriting the rows that it has not changed. */
+    readonly putOffVacuum: () => Promise<void> = async () => {},
   ) {}
 
-  qualify(table: string): string {
-    return `${this.alias}.main.${quoteName(table)}`;
-  }
+  readonly qualify = (table: string): string => `${this.alias}.main.${quoteName(table)}`;
 
   async run(statements: readonly string[]): Promise<void> {
     if (statements.length > 0) await run(this.connection, statements.join(";\n"));
@@ -42,8 +46,33 @@ export class Attachment implements Transaction {
   /** A view holds nothing back in DuckDB. An index goes with its table, but can keep any column from being dropped. */
   async dependents(table: string, column?: string): Promise<string[]> {
     if (column === undefined) return [];
-    const indexes = await this.rows(`select index_name from duckdb_indexes() where ${this.#isTable(table)}`);
-    return indexes.map(([name]) => `index ${name}`);
+    return (await this.#indexes(table)).map(([name]) => `index ${name}`);
+  }
+
+  /** An index keeps its table's columns from changing, even once this transaction has dropped it. So a copy takes the table's place. */
+  async retype(table: string, _columns: readonly string[], statements: readonly string[]): Promise<void> {
+    const indexes = await this.#indexes(table);
+    const [qualified, copy] = [this.qualify(table), this.qualify(COPY)];
+    const replace = [
+      `create table ${copy} as from ${qualified}`,
+      `drop table ${qualified}`,
+      `alter table ${copy} rename to ${quoteName(table)}`,
+    ];
+    await this.run([...(indexes.length > 0 ? replace : []), ...statements]);
+    for (const [name, create] of indexes) {
+      // The statement does not name its database.
+      await this.run([`use ${this.alias}`, create ?? ""])
+        .catch((error: unknown) => {
+          throw new Error(
+            `a column of table ${table} needs a wider type, which index ${name} cannot be kept through (${messageOf(error)}). Drop it`,
+          );
+        })
+        .finally(() => this.run(["use memory"]).catch(() => {}));
+    }
+  }
+
+  #indexes(table: string): Promise<TextRow[]> {
+    return this.rows(`select index_name, sql, is_unique from duckdb_indexes() where ${this.#isTable(table)}`);
   }
 
   #isTable(table: string): string {
@@ -51,12 +80,26 @@ export class Attachment implements Transaction {
   }
 
   async write({ after, replaced, rows }: TablePlan): Promise<void> {
-    const matches = `_cdc_source = $1 and _cdc_account = $2 and _cdc_key in (select unnest(from_json($3, '["varchar"]')))`;
-    for (const { source, account, keys } of groupKeys(replaced)) {
-      const values = [source, account, JSON.stringify(keys)];
-      await run(this.connection, `delete from ${this.qualify(after.name)} where ${matches}`, values);
+    const table = this.qualify(after.name);
+    const deletes = groupKeys(replaced).map(
+      (group) => `delete from ${table} where ${inAccount(duckdb, group)} and ${duckdb.isAmong("_cdc_key", group.keys)}`,
+    );
+    try {
+      const literals = literalsOf(after, rows);
+      if (literals)
+        return await this.run([...deletes, `insert into ${table} (${columnList(after)}) values ${literals}`]);
+      await this.run(deletes);
+      if (rows.length > 0) await this.insert(after, rows);
+    } catch (error) {
+      if (!messageOf(error).includes("(Constraint Error)")) throw error;
+      await this.run(["rollback"]);
+      const unique = (await this.#indexes(after.name))
+        .filter(([, , isUnique]) => isUnique === "true")
+        .map(([name]) => name);
+      throw new Error(
+        `${unique.join(" or ") || "a constraint"}, which was added to table ${after.name}, refuses the load. Drop it`,
+      );
     }
-    await this.insert(after, rows);
   }
 
   async insert(table: CatalogTable, rows: readonly Row[]): Promise<void> {
@@ -74,4 +117,18 @@ export class Attachment implements Transaction {
       rmSync(file, { force: true });
     }
   }
+}
+
+/** Undefined if the rows are better staged. A long text costs more in a statement, and a NUL cannot be in one. */
+function literalsOf({ columns }: CatalogTable, rows: readonly Row[]): string | undefined {
+  if (rows.length * (BOOKKEEPING.length + columns.length) > FEW_VALUES) return undefined;
+  if (rows.some((row) => row.some((text) => text != null && text.length > LONG_TEXT))) return undefined;
+  const writers = [...BOOKKEEPING.map(() => "varchar"), ...columns.map(({ sqlType }) => sqlType)].map(textWriter);
+  const literals = (row: Row): string[] =>
+    writers.map((write, at) => {
+      const text = row[at];
+      return text == null ? "null" : duckdb.literal(write(text));
+    });
+  const text = rows.map((row) => `(${literals(row).join(", ")})`).join(", ");
+  return text.includes("\0") ? undefined : text;
 }

@@ -1,4 +1,4 @@
-import { constants, existsSync, mkdirSync, rmSync } from "node:fs";
+import { constants, existsSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { copyFile, link, open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { DuckDBConnection } from "@duckdb/node-api";
@@ -6,8 +6,8 @@ import { FatalError, messageOf, UsageError } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 import type { Tables } from "../../config/tables.js";
 import { ID } from "../../model/mapped-tenant.js";
-import { type CatalogTable, pageRows } from "../catalog.js";
-import { clearTables, wholeHistories } from "../clear.js";
+import { type CatalogTable, pageRows, withoutStaged } from "../catalog.js";
+import { clearTables, wholeTables } from "../clear.js";
 import * as ledgers from "../ledger.js";
 import { merge } from "../merge.js";
 import { nothingLoaded } from "../query.js";
@@ -22,6 +22,7 @@ import { rewrite } from "./rewrite.js";
 import { SharedInstance } from "./shared-instance.js";
 import type { Attachment } from "./transaction.js";
 import { UNDO, undoInterrupted, withUndo } from "./undo.js";
+import { isVacuumDue } from "./vacuum.js";
 
 const { DamagedError, EMPTY, LEDGER } = ledgers;
 
@@ -59,7 +60,10 @@ export class DuckDbWarehouse implements Warehouse {
         const ledger = attached.qualify(LEDGER);
         const rows = await ledgerRows(target, attached.connection, ledger);
         await attached.run(rows.length > 0 ? ["begin"] : ["begin", ledgers.createLedger(duckdb, ledger)]);
-        return merge(attached, ledgers.parseLedger(target, rows), this.tables, load, this.log);
+        const found = ledgers.parseLedger(target, rows);
+        const loaded = await merge(attached, found, this.tables, load, this.log);
+        if (!isVacuumDue(found, { ...loaded, ledger: load.ledger }, statSync(file).size)) await attached.putOffVacuum();
+        return loaded;
       });
     });
   }
@@ -116,7 +120,10 @@ export class DuckDbWarehouse implements Warehouse {
       if (!existsSync(copy)) return await use({ tables: [], async *read() {} });
       return await this.#visit(target, copy, "read_only", 0, async (attached) => {
         const rows = await ledgerRows(target, attached.connection, attached.qualify(LEDGER));
-        return use({ tables: ledgers.ownContents(target, rows).catalog, read: (table) => pagesOf(attached, table) });
+        return use({
+          tables: withoutStaged(ledgers.ownContents(target, rows).catalog),
+          read: (table) => pagesOf(attached, table),
+        });
       });
     } finally {
       removeDatabase(copy);
@@ -138,7 +145,7 @@ export class DuckDbWarehouse implements Warehouse {
     );
   }
 
-  /** Removing the file mends any damage, so it stays only if it holds a history, or what its users made. */
+  /** Removing the file mends any damage, so a damaged one stays only if it holds a history, or what its users made. */
   clear(target: Target): Promise<void> {
     return this.#remove(target, async (attached, rows) => {
       const sql = `select table_schema, table_name, bool_or(column_name = '_cdc_key'), any_value(table_type)
@@ -155,11 +162,14 @@ export class DuckDbWarehouse implements Warehouse {
       );
       const { ledger, catalog } = ledgers.readableContents(target, rows);
       const readable: CatalogTable[] = [];
-      for (const table of catalog) if (table.history && (await canRead(attached, table))) readable.push(table);
+      for (const table of catalog) if (await canRead(attached, table)) readable.push(table);
       await attached.run(["begin"]);
-      const kept = await wholeHistories(attached, readable);
-      const isAllOurs = found.every(([schema, name]) => schema === "main" && [LEDGER, ...loaded].includes(name ?? ""));
-      if (kept.length === 0 && isAllOurs) {
+      const kept = await wholeTables(attached, readable);
+      const isAllOurs = found.every(
+        ([schema, name]) => schema === "main" && [...ledgers.OWN_TABLES, ...loaded].includes(name ?? ""),
+      );
+      const isSound = kept.length > 0 && readable.length === catalog.length;
+      if (!isSound && isAllOurs && !kept.some(({ history }) => history)) {
         await attached.run(["rollback"]);
         return "remove";
       }

@@ -10,7 +10,10 @@ const MAX_INLINE_BYTES = 24;
 
 function sqlType(type: ColumnType): string {
   if (type.kind === "array") return `${sqlType(type.items)}[]`;
-  if (type.kind === "number") return fixedNumberType(type, 38) ?? "numeric";
+  if (type.kind === "json") return type.plain ? "jsonb" : "json";
+  // With digits that were only counted, a fixed scale would have to widen again and again.
+  if (type.kind === "number")
+    return (type.open && type.bits > 64 && !type.float ? undefined : fixedNumberType(type, 38)) ?? "numeric";
   if (isTemporal(type)) return type.nanos || type.reach === REACH.beyond ? "text" : type.kind;
   if (type.kind === "bytes") return "bytea";
   return type.kind === "unknown" ? "text" : type.kind;
@@ -68,11 +71,24 @@ export const postgres: Dialect = {
   afterCreate: (qualified: string, { name, history }: CatalogTable): string[] => [
     `create index _cdc_key_${shortHash(name, 16)} on ${qualified} using ${history ? "spgist" : "hash"} (_cdc_key)`,
   ],
+  // A B-tree refuses a long value, which would fail the whole load.
+  indexKind(type: string, isUnique: boolean): string | undefined {
+    if (type === "text" && !isUnique) return "spgist";
+    if (type === "text" || type === "bytea" || type === "numeric") return "hash";
+    return type.endsWith("[]") || type.startsWith("json") ? undefined : "btree";
+  },
+  isPlainJson(column: string): string {
+    const outsideStrings = (json: string): string =>
+      String.raw`regexp_replace(${json}::text, '"(\\.|[^"\\])*"', '', 'g')`;
+    const members = (json: string): string => `length(regexp_replace(${outsideStrings(json)}, '[^:]', '', 'g'))`;
+    // The cast itself fails on a NUL or a huge number.
+    return `${members(column)} = ${members(`${column}::jsonb`)}`;
+  },
   checkCell: checkNul,
   checkRow,
 };
 
 export function fieldWriter(type: string): FieldWriter {
   if (type.endsWith("[]")) return (text) => quoted(`{${arrayItems(text, (item) => item)}}`);
-  return type === "text" || type === "json" ? quoted : (text) => text;
+  return type === "text" || type.startsWith("json") ? quoted : (text) => text;
 }

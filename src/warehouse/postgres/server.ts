@@ -7,6 +7,7 @@ import { qualify, type TenantSpace } from "../server/space.js";
 import { columnList, groupKeys } from "../statements.js";
 import { fieldWriter, postgres } from "./dialect.js";
 import { rewriteSamples, rewriteTable } from "./scrub.js";
+import { keepingViews } from "./views.js";
 
 const MODES: Readonly<Record<TransactionKind, string>> = {
   write: "read committed",
@@ -74,6 +75,7 @@ export const postgresServer: Server = {
        and mode = 'ExclusiveLock' and granted and wait_event_type = 'Client'
        and state_change < now() - interval '${timeoutMs} milliseconds'`,
     ]),
+  keepingViews,
   scrub: rewriteTable,
   scrubSamples: rewriteSamples,
   // To an older snapshot, a table that was retyped or scrubbed looks empty.

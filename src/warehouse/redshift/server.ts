@@ -55,6 +55,7 @@ export function redshiftServer(config: RedshiftConfig, lake: Lake, log: Log): Se
     lockLedger: (table: string): string => `lock table ${table}`,
     endFrozenLoad,
     beforeRetype: moveKeysOff,
+    keepingViews: (): Promise<void> => Promise.reject(new Error("on Redshift, only a view WITH NO SCHEMA BINDING can")),
     async scrub(connection: Connection, space: TenantSpace, name: string, begin: readonly string[]): Promise<void> {
       const table = qualify(space, name);
       // VACUUM cannot run in a transaction, and by default it leaves up to one deleted row in twenty.

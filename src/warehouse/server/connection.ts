@@ -136,6 +136,8 @@ function withoutValues(error: unknown): never {
   if (!(error instanceof pg.DatabaseError)) throw error;
   const { code = "" } = error;
   const quotesValue = /^2[23]/.test(code) || (code === "XX000" && /value|digit|format/i.test(error.message));
-  const message = EXPLAINED[code] ?? (quotesValue ? WITHHELD : error.message);
+  const added =
+    error.constraint && `${error.constraint}, which was added to table ${error.table}, refuses the load. Drop it`;
+  const message = EXPLAINED[code] ?? (code.startsWith("23") && added ? added : quotesValue ? WITHHELD : error.message);
   throw Object.assign(new Error(`warehouse error ${code}: ${message}`), { code });
 }

@@ -9,7 +9,6 @@ export const ABSENT: readonly string[] = [NO_DATABASE, "3F000", "42P01"];
 export const DUPLICATE: readonly string[] = ["23505", "42P04", "42P06", "42P07", "42710"];
 export const DENIED = "42501";
 export const IN_USE = "55006";
-export const HAS_DEPENDENTS = "2BP01";
 export const WRONG_PASSWORD: readonly string[] = ["28P01", "28000"];
 /** A lock's or a statement's timeout. */
 export const TIMED_OUT: readonly string[] = ["55P03", "57014"];

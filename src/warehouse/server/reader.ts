@@ -3,7 +3,6 @@ import pg from "pg";
 import { UsageError } from "../../base/errors.js";
 import type { Login } from "../../base/iam-login.js";
 import type { Json } from "../../values/json.js";
-import type { Catalog } from "../catalog.js";
 import { quoteName } from "../dialect.js";
 import { jsonNumber, ONE_SELECT } from "../query.js";
 import type { QueryResult } from "../warehouse.js";
@@ -19,7 +18,12 @@ export async function hasReader(admin: Connection, space: TenantSpace): Promise<
 }
 
 /** Gives a tenant's reader role the right to read its tables. */
-async function prepareReader(server: Server, admin: Connection, space: TenantSpace, catalog: Catalog): Promise<void> {
+async function prepareReader(
+  server: Server,
+  admin: Connection,
+  space: TenantSpace,
+  tables: readonly string[],
+): Promise<void> {
   const [role, schema] = [quoteName(space.reader), quoteName(space.schema)];
   await admin.run([
     ...((await hasReader(admin, space)) ? [] : [`create user ${role} ${server.noPassword}`]),
@@ -27,7 +31,7 @@ async function prepareReader(server: Server, admin: Connection, space: TenantSpa
     `grant usage on schema ${schema} to ${role}`,
   ]);
   // Only where it is missing, as a grant can collide with a load that is altering the table.
-  for (const table of catalog.map(({ name }) => `${schema}.${quoteName(name)}`)) {
+  for (const table of tables.map((name) => `${schema}.${quoteName(name)}`)) {
     const [allowed] = await admin.rows("select has_table_privilege($1, $2, 'select')", [space.reader, table]);
     if (allowed?.[0] !== "t") await admin.run([`grant select on ${table} to ${role}`]);
   }
@@ -41,13 +45,13 @@ export async function openReader(
   server: Server,
   admin: Connection,
   space: TenantSpace,
-  catalog: Catalog,
+  tables: readonly string[],
   connect: (login: Login) => Promise<Connection>,
 ): Promise<Connection> {
   const role = quoteName(space.reader);
   const disable = (): Promise<void> => retrying(() => admin.run([`alter user ${role} ${server.noPassword}`]));
   const attempt = async (): Promise<Connection> => {
-    await prepareReader(server, admin, space, catalog);
+    await prepareReader(server, admin, space, tables);
     // Redshift wants a capital, a small letter and a digit.
     const password = `Aa1${randomBytes(24).toString("hex")}`;
     let reader: Connection | undefined;
@@ -92,7 +96,10 @@ const TEXT_ARRAY = 1009;
 const ITEMS: ReadonlyMap<number, number> = new Map([
   [1000, BOOL],
   ...[1005, 1007, 1016, 1021, 1022, 1231].map((id): [number, number] => [id, NUMERIC]),
-  ...[199, 1001, TEXT_ARRAY, 1015, 1115, 1182, 1183, 1185, 1187, 1270, 2951].map((id): [number, number] => [id, TEXT]),
+  ...[199, 1001, TEXT_ARRAY, 1015, 1115, 1182, 1183, 1185, 1187, 1270, 2951, 3807].map((id): [number, number] => [
+    id,
+    TEXT,
+  ]),
 ]);
 
 function toJson(value: Json, type: number): Json {

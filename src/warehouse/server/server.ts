@@ -36,6 +36,13 @@ export interface Server {
   scrub(connection: Connection, space: TenantSpace, table: string, begin: readonly string[]): Promise<void>;
   /** Takes the replaced samples out of the server's own storage. False if some may remain. */
   scrubSamples?(connection: Connection, timeoutMs: number): Promise<boolean>;
+  /** Runs `alter`, which retypes columns that views or other objects use, and leaves those as they were. Throws if it cannot. */
+  keepingViews(
+    connection: Connection,
+    table: string,
+    columns: readonly string[],
+    alter: () => Promise<void>,
+  ): Promise<void>;
   /** Keeps tables from being rewritten under a snapshot. */
   lockForReading(tables: readonly string[]): string[];
   /** Makes other queries wait to log in as a role, until the connection closes. */

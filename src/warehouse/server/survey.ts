@@ -4,6 +4,7 @@ import {
   DamagedError,
   LEDGER,
   loadedTables,
+  OWN_TABLES,
   readableContents,
   selectLedger,
   type TextRow,
@@ -50,7 +51,7 @@ export async function survey(connection: Connection, target: Target, space: Tena
   const keyed = here.filter(([, , key]) => key !== null).map(([, name]) => name ?? "");
   const loaded = loadedTables(target, rows ?? [], keyed);
   const others = relations.filter(
-    ([schema, name]) => schema !== space.schema || (name !== LEDGER && !loaded.includes(name ?? "")),
+    ([schema, name]) => schema !== space.schema || ![...OWN_TABLES, ...loaded].includes(name ?? ""),
   );
   const foreign = [...others, ...(await list(FUNCTIONS))].map(([schema, name]) => `${schema}.${name}`).sort();
   const guest =

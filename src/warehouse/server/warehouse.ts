@@ -3,28 +3,17 @@ import type { Login } from "../../base/iam-login.js";
 import type { Log } from "../../base/log.js";
 import type { Tables } from "../../config/tables.js";
 import type { ServerConfig } from "../../config/warehouses.js";
-import { type CatalogTable, pageRows, sourceTableOf } from "../catalog.js";
-import { clearTables, wholeHistories } from "../clear.js";
+import { type CatalogTable, pageRows, sourceTableOf, withoutStaged } from "../catalog.js";
+import { clearTables, wholeTables } from "../clear.js";
 import { quoteName } from "../dialect.js";
-import { createLedger, EMPTY, LEDGER, ownContents, parseLedger, type TextRow } from "../ledger.js";
+import { createLedger, EMPTY, FAILED_ROWS, LEDGER, ownContents, parseLedger, STATUS, type TextRow } from "../ledger.js";
 import { merge } from "../merge.js";
 import { nothingLoaded } from "../query.js";
 import { renderedColumns } from "../statements.js";
 import type { Ledger, Load, Loaded, QueryResult, Snapshot, Target, Warehouse } from "../warehouse.js";
 import { Connection, homeDatabase, urlFor } from "./connection.js";
 import { dropSpace } from "./drop.js";
-import {
-  ABSENT,
-  ATTEMPTS,
-  DENIED,
-  DUPLICATE,
-  HAS_DEPENDENTS,
-  hasCode,
-  NO_DATABASE,
-  retrying,
-  TIMED_OUT,
-  unless,
-} from "./faults.js";
+import { ABSENT, ATTEMPTS, DENIED, DUPLICATE, hasCode, NO_DATABASE, retrying, TIMED_OUT, unless } from "./faults.js";
 import { Pool } from "./pool.js";
 import { openReader, select } from "./reader.js";
 import type { Server, TransactionKind } from "./server.js";
@@ -123,12 +112,13 @@ export class ServerWarehouse implements Warehouse {
 
   async query<T>(target: Target, sql: string, use: (result: QueryResult) => Promise<T>): Promise<T> {
     const space = this.#space(target);
-    const { ledger, catalog } = ownContents(target, await this.#ledgerRows(target));
+    const { ledger, catalog, isOutdated } = ownContents(target, await this.#ledgerRows(target));
     if (!ledger) throw nothingLoaded(target);
+    const readable = [...withoutStaged(catalog).map(({ name }) => name), ...(isOutdated ? [] : [STATUS, FAILED_ROWS])];
     const connect = (login: Login): Promise<Connection> =>
       this.#connect(urlFor(this.config.url, space.database), login);
     return this.#in(space.database, async (admin) => {
-      const reader = await openReader(this.server, admin, space, catalog, connect);
+      const reader = await openReader(this.server, admin, space, readable, connect);
       try {
         // The reader takes over its turn in the pool.
         await admin.close();
@@ -143,12 +133,12 @@ export class ServerWarehouse implements Warehouse {
   async snapshot<T>(target: Target, use: (snapshot: Snapshot) => Promise<T>): Promise<T> {
     const space = this.#space(target);
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-      const { catalog: locked } = ownContents(target, await this.#ledgerRows(target));
+      const locked = withoutStaged(ownContents(target, await this.#ledgerRows(target)).catalog);
       if (locked.length === 0) return use({ tables: [], async *read() {} });
       const done = await this.#in(space.database, async (connection) => {
         const locks = this.server.lockForReading(locked.map(({ name }) => qualify(space, name)));
         await connection.run([...this.#begin("read"), ...locks]);
-        const { catalog } = ownContents(target, await ledgerRows(connection, target, space));
+        const catalog = withoutStaged(ownContents(target, await ledgerRows(connection, target, space)).catalog);
         // A table that came in between is not locked.
         const read = (table: CatalogTable): AsyncIterable<TextRow[]> => this.#pages(connection, space, table);
         const done = catalog.length === locked.length ? { result: await use({ tables: catalog, read }) } : undefined;
@@ -175,16 +165,17 @@ export class ServerWarehouse implements Warehouse {
     const space = this.#space(target);
     const within = <T>(use: (connection: Connection) => Promise<T>): Promise<T> =>
       retrying(() => this.#in(space.database, use));
-    for (const table of ownContents(target, await this.#ledgerRows(target)).catalog) {
-      if (tables && !tables.includes(sourceTableOf(table))) continue;
-      await within((connection) => server.scrub(connection, space, table.name, this.#begin("write"))).catch(
+    const { ledger, catalog } = ownContents(target, await this.#ledgerRows(target));
+    const names = catalog.filter((table) => tables?.includes(sourceTableOf(table)) ?? true).map(({ name }) => name);
+    for (const table of ledger === null ? [] : [FAILED_ROWS, ...names]) {
+      await within((connection) => server.scrub(connection, space, table, this.#begin("write"))).catch(
         (error: unknown) => {
           // A table that has been dropped holds nothing.
           if (hasCode(error, ABSENT)) return;
           if (!hasCode(error, TIMED_OUT)) throw error;
           const next = "End the transactions that use it, or raise the warehouse's timeout if the table is large";
           throw new Error(
-            `table ${table.name} cannot be rewritten without its removed values (${messageOf(error)}). ${next}`,
+            `table ${table} cannot be rewritten without its removed values (${messageOf(error)}). ${next}`,
           );
         },
       );
@@ -209,13 +200,10 @@ export class ServerWarehouse implements Warehouse {
       if (!isLocked) await connection.run(this.#begin("write"));
       const { ledger, catalog } = isLocked ? ownContents(target, await ledgerRows(connection, target, space)) : EMPTY;
       const transaction = transactionOn(this.server, connection, space, target);
-      const kept = await wholeHistories(transaction, catalog);
+      const kept = await wholeTables(transaction, catalog);
       await clearTables(transaction, ledger ? catalog.map(({ name }) => name) : loaded, { ledger, catalog: kept });
     };
-    await retrying(() => this.#in(space.database, attempt)).catch((error: unknown) => {
-      if (!hasCode(error, [HAS_DEPENDENTS])) throw error;
-      throw new FatalError(`${messageOf(error)}. Drop the views on it, and create them again after the rebuild`);
-    });
+    await retrying(() => this.#in(space.database, attempt));
   }
 
   async drop(target: Target): Promise<void> {

@@ -31,7 +31,7 @@ test("what release 0.1.0 stored in PostgreSQL, with a Kafka cursor, carries on t
       source === "shop" ? servers.publish(events) : space.write(`events/${source}/3.jsonl`, linesOf(events)),
     databases: async () => (await select("select datname from pg_database")).map(({ datname }) => datname),
     async tablesOf(database) {
-      const names = "select tablename from pg_tables where schemaname = 'public' and tablename <> '_cdc_ledger'";
+      const names = "select tablename from pg_tables where schemaname = 'public' and tablename !~ '^_cdc_'";
       const tables = {};
       for (const { tablename } of await select(names, database)) {
         tables[tablename] = await select(`select * from "${tablename}"`, database);
