@@ -272,10 +272,14 @@ export class Router {
       window.rows.bytes + window.outbox.bytes < HELD_OPEN * limits.bytes &&
       this.#transactions.holdOpen(now(), agenda.holdsUpInput);
     // Tasks that do not hold up the input get the first half of the window.
-    do {
-      if (!agenda.doInMemory() || agenda.holdsUpInput || !(await agenda.doPage())) break;
-      this.polledAt = now();
-    } while (!hasUsed(0.5));
+    if (tasks.length > 0 && !agenda.holdsUpInput) {
+      window.outbox.maxBytes = limits.bytes / 2;
+      while (agenda.doInMemory() && !agenda.holdsUpInput && (await agenda.doPage())) {
+        this.polledAt = now();
+        if (hasUsed(0.5)) break;
+      }
+      window.outbox.maxBytes = limits.bytes;
+    }
     for (let overdue = false, hasRead = false; ; ) {
       if (agenda.doInMemory() && agenda.holdsUpInput) {
         if (!(await agenda.doPage())) return;

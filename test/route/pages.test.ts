@@ -64,7 +64,7 @@ test.each([
   await rebuildTenant(p.control, "t1");
   for (let windows = 0; windows < 10; windows++) await p.routeWindow();
   p.send(update("orders", order("o1", to)));
-  await p.routeWindow();
+  for (let windows = 0; windows < 2; windows++) await p.routeWindow();
   const { events, sources } = await p.status();
   expect([sources[0].has_tasks, events.received]).toEqual([true, p.messages.length]);
   await p.play();
