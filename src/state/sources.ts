@@ -67,7 +67,7 @@ export async function addSource(sql: Sql, name: string, setup: string): Promise<
 }
 
 export async function saveSetup(sql: Sql, sourceId: number, setup: string): Promise<void> {
-  await sql.run("update sources set setup = ? where id = ?", [setup, sourceId]);
+  await sql.run("update sources set setup = ?, outlines = outlines + 1 where id = ?", [setup, sourceId]);
 }
 
 /** Makes a process the source's router, and fences the one before it. */

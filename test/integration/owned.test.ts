@@ -92,7 +92,7 @@ it("takes a customer's warehouse from adding to erasing, with one schema's right
   await rows(
     `update taco._cdc_ledger set catalog = replace(catalog, '"kind":"text"', '"kind":"varchar,extra\\u0020int"')`,
   );
-  expect((await work.cli("export", "taco")).stdout).toContain("no known type");
+  expect((await work.cli("export", "taco")).stdout).toMatch(/^taco failed: .*type/is);
 
   expect((await work.cli("warehouses", "remove", "taco_dw")).code).toBe(2);
   expect(await work.json("tenants", "erase", "taco", "--yes")).toMatchObject({ erased: true });
