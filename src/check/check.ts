@@ -1,6 +1,6 @@
 import { messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-import type { WarehouseConfig } from "../config/warehouses.js";
+import type { UnsetWarehouse, WarehouseConfig } from "../config/warehouses.js";
 import { probeLake } from "../lake/open.js";
 import { readDatabase } from "./database.js";
 import { within } from "./deadline.js";
@@ -66,7 +66,7 @@ export async function checkConnections(config: Config, seconds: number, from?: s
       return probeState(config, look);
     }),
   );
-  const probeWithTenants = async (name: string, warehouse: WarehouseConfig): Promise<string> => {
+  const probeWithTenants = async (name: string, warehouse: WarehouseConfig | UnsetWarehouse): Promise<string> => {
     const tenants = known.registrations.filter((one) => one.active && one.warehouse === name);
     const found = await probeWarehouse(
       config,

@@ -22,7 +22,7 @@ export async function probeLedgers(
   seconds: number,
 ): Promise<string> {
   const deadline = Date.now() + seconds * 1000;
-  const destinations = await Destinations.open(config, createLog("silent"));
+  const destinations = await Destinations.open(config, sql, createLog("silent"));
   const faults: string[] = [];
   let [loaded, looked] = [0, 0];
   const look = async (registration: Registration): Promise<void> => {
