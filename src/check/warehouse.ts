@@ -1,6 +1,7 @@
 import { codeOf, FatalError, messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
 import type { ServerConfig, WarehouseConfig } from "../config/warehouses.js";
+import { OWN_TABLES } from "../warehouse/ledger.js";
 import type { Connection } from "../warehouse/server/connection.js";
 import { connectionAdvice } from "./advice.js";
 import { requireWritable } from "./folder.js";
@@ -82,8 +83,7 @@ function redshiftNotes(
   const notes = [
     `iam_role is tried only by the first load${usesKms ? ", and needs kms:Decrypt on the lake's key" : ""}`,
   ];
-  // Each tenant also has a ledger.
-  const needed = tenants * (tables.size + 1);
+  const needed = tenants * (tables.size + OWN_TABLES.length);
   if (needed >= REDSHIFT_TABLES) {
     notes.push(
       `${needed} tables may be over the cap of ${REDSHIFT_TABLES} on small nodes, so use larger ones or more clusters`,

@@ -46,8 +46,9 @@ export const WINDOW_LIMITS: Omit<WindowLimits, "events" | "intervalMs"> = {
 };
 
 const RETRACT_EVERY_MS = 30_000;
-/** To finish a transaction, a window may grow to this many times its limits of rows and bytes. */
-const HELD_OPEN = 2;
+/** To finish a transaction, a window may grow to this many times its limits. */
+const HELD_OPEN = { rows: 4, bytes: 2 };
+const PASS_SHARE = 0.5;
 const POLL_MS = 200;
 const BUSY_WINDOW = 10_000;
 
@@ -268,37 +269,38 @@ export class Router {
       signal.aborted;
     const isHeldOpen = (): boolean =>
       input.messages > 0 &&
-      window.rows.size < HELD_OPEN * limits.rows &&
-      window.rows.bytes + window.outbox.bytes < HELD_OPEN * limits.bytes &&
+      window.rows.size < HELD_OPEN.rows * limits.rows &&
+      window.rows.bytes + window.outbox.bytes < HELD_OPEN.bytes * limits.bytes &&
       this.#transactions.holdOpen(now(), agenda.holdsUpInput);
-    // Tasks that do not hold up the input get the first half of the window.
-    if (tasks.length > 0 && !agenda.holdsUpInput) {
-      window.outbox.maxBytes = limits.bytes / 2;
-      while (agenda.doInMemory() && !agenda.holdsUpInput && (await agenda.doPage())) {
-        this.polledAt = now();
-        if (hasUsed(0.5)) break;
-      }
-      window.outbox.maxBytes = limits.bytes;
-    }
+    if (tasks.length > 0 && !agenda.holdsUpInput) await this.#pass(window, agenda, () => hasUsed(PASS_SHARE));
     for (let overdue = false, hasRead = false; ; ) {
       if (agenda.doInMemory() && agenda.holdsUpInput) {
         if (!(await agenda.doPage())) return;
         this.polledAt = now();
       } else if (this.#backlog !== undefined) await this.#take(window, input, this.#backlog, fetcher, agenda, overdue);
-      else if (
-        tasks.length > 0 ? hasRead && this.#drained && !isHeldOpen() : this.#drained && (once || input.messages === 0)
-      )
-        return;
       else {
-        const waitMs = tasks.length > 0 && !hasRead ? 0 : Math.max(0, Math.min(POLL_MS, deadline - now()));
-        await this.#read(overdue ? POLL_MS : waitMs);
+        // A pass that is under way goes on in the next window, so this one takes only the input that is there already.
+        const isHurried = tasks.length > 0 && !isHeldOpen();
+        if (this.#drained && (tasks.length > 0 ? isHurried && hasRead : once || input.messages === 0)) return;
+        await this.#read(isHurried ? 0 : overdue ? POLL_MS : Math.max(0, Math.min(POLL_MS, deadline - now())));
         hasRead = true;
       }
       overdue = hasUsed(1);
       const heldOpen = isHeldOpen();
       if (overdue && !heldOpen) return;
-      window.outbox.maxBytes = (heldOpen ? HELD_OPEN : 1) * limits.bytes;
+      window.outbox.maxBytes = (heldOpen ? HELD_OPEN.bytes : 1) * limits.bytes;
     }
+  }
+
+  /** Gives the start of a window to the tasks that do not hold up the input. Their pages must not miss what an event has changed. */
+  async #pass({ outbox }: OpenWindow, agenda: Agenda, hasHadShare: () => boolean): Promise<void> {
+    const { limits, now } = this.options;
+    outbox.maxBytes = PASS_SHARE * limits.bytes;
+    while (agenda.doInMemory() && !agenda.holdsUpInput && (await agenda.doPage())) {
+      this.polledAt = now();
+      if (hasHadShare()) break;
+    }
+    outbox.maxBytes = limits.bytes;
   }
 
   /**

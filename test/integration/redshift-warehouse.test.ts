@@ -425,6 +425,6 @@ test("a redshift:// URL refuses a server without TLS", async () => {
 });
 
 test("check names the role's need of the KMS key, and the cap on tables", async () => {
-  expect(await check(redshiftUrl(), 4949)).toMatch(/kms:Decrypt on the lake's key$/);
-  expect(await check(redshiftUrl(), 5000)).toContain("10000 tables may be over the cap of 9900");
+  expect(await check(redshiftUrl(), 2474)).toMatch(/kms:Decrypt on the lake's key$/);
+  expect(await check(redshiftUrl(), 2500)).toContain("10000 tables may be over the cap of 9900");
 });

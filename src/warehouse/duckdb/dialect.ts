@@ -3,7 +3,7 @@ import { arrayItems, type FieldWriter, quoted } from "../csv.js";
 import { type Dialect, fixedNumberType, renderFor } from "../dialect.js";
 
 /** Up to this many values cost less as literals than by any other way. */
-export const FEW_VALUES = 100;
+export const FEW_VALUES = 50;
 
 function sqlType(type: ColumnType): string {
   // DuckDB would read the items of a json[] as JSON strings.

@@ -14,11 +14,14 @@ import { copyFrom, duckdb, FEW_VALUES, fieldWriter, textWriter } from "./dialect
 import { run } from "./engine.js";
 
 const LONG_TEXT = 10_000;
+/** Without the optimizer, each row of the table is compared with each key. */
+const FEW_KEYS = 4;
 const COPY = "_cdc_copy";
 
 /** A file attached to an instance. More than a few rows go in through staged CSV, which costs far less than a call per value. */
 export class Attachment implements Transaction {
   readonly dialect: Dialect = duckdb;
+  #optimizes = true;
 
   constructor(
     readonly connection: DuckDBConnection,
@@ -32,11 +35,18 @@ export class Attachment implements Transaction {
   readonly qualify = (table: string): string => `${this.alias}.main.${quoteName(table)}`;
 
   async run(statements: readonly string[]): Promise<void> {
-    if (statements.length > 0) await run(this.connection, statements.join(";\n"));
+    if (statements.length > 0) await this.#send(statements.join(";\n"), true);
   }
 
   rows(sql: string): Promise<TextRow[]> {
-    return run(this.connection, sql);
+    return this.#send(sql, true);
+  }
+
+  /** The optimizer takes a third of the time of a statement on a few rows, and finds nothing to improve there. */
+  #send(sql: string, optimizes: boolean): Promise<TextRow[]> {
+    const setting = optimizes === this.#optimizes ? "" : `pragma ${optimizes ? "enable" : "disable"}_optimizer;`;
+    this.#optimizes = optimizes;
+    return run(this.connection, setting + sql);
   }
 
   columnsOf(table: string): Promise<TextRow[]> {
@@ -86,13 +96,16 @@ export class Attachment implements Transaction {
     );
     try {
       const literals = literalsOf(after, rows);
-      if (literals)
-        return await this.run([...deletes, `insert into ${table} (${columnList(after)}) values ${literals}`]);
+      if (literals !== undefined) {
+        const insert = literals && `insert into ${table} (${columnList(after)}) values ${literals}`;
+        if (insert || deletes.length > 0) await this.#send([...deletes, insert].join(";"), replaced.length > FEW_KEYS);
+        return;
+      }
       await this.run(deletes);
-      if (rows.length > 0) await this.insert(after, rows);
+      await this.insert(after, rows);
     } catch (error) {
       if (!messageOf(error).includes("(Constraint Error)")) throw error;
-      await this.run(["rollback"]);
+      await run(this.connection, "rollback");
       const unique = (await this.#indexes(after.name))
         .filter(([, , isUnique]) => isUnique === "true")
         .map(([name]) => name);
