@@ -4,6 +4,7 @@ import { startS3 } from "../test/servers/s3.js";
 import { startSqs } from "../test/servers/sqs.js";
 import { assertTotals, duckDbTotals } from "./check.js";
 import { type Context, ROOT, type Sample } from "./context.js";
+import { latency, PACED_RATE } from "./latency.js";
 import { start } from "./process.js";
 import { drain } from "./throughput.js";
 import { groupsOf, lineOf, type Shape, storesOf, workload } from "./workload.js";
@@ -42,7 +43,12 @@ export async function sqs(context: Context, shape: Shape): Promise<Sample> {
   }
 }
 
-/** Counts requests at a proxy in front of a local S3, by how AWS prices them. Draining a backlog fills every window. */
+/** As AWS prices a request. */
+function kindOf({ method, url }: { method: string; url: string }): "reads" | "writes" {
+  return /^(GET|HEAD)$/.test(method) && !url.includes("list-type=") ? "reads" : "writes";
+}
+
+/** Counts requests at a proxy in front of a local S3. Draining a backlog fills every window. */
 export async function s3(context: Context, shape: Shape): Promise<Sample> {
   const { folder, expected } = workload(shape);
   const server = await startS3();
@@ -50,14 +56,39 @@ export async function s3(context: Context, shape: Shape): Promise<Sample> {
     const setup = setupOf(folder, shape.tenants, { lake: await server.createLake() });
     const workspace = await Workspace.create(context.folder("s3"), setup);
     const requests = { writes: 0, reads: 0 };
-    server.proxy.intercept = ({ method, url }, forward) => {
-      requests[/^(GET|HEAD)$/.test(method) && !url.includes("list-type=") ? "reads" : "writes"]++;
+    server.proxy.intercept = (request, forward) => {
+      requests[kindOf(request)]++;
       return forward();
     };
     const { peakBytes = 0 } = await drain(workspace, shape.events);
     assertTotals(await duckDbTotals(workspace.warehouses), expected);
     const millions = shape.events / 1e6;
     return { writes: requests.writes / millions, reads: requests.reads / millions, peakBytes };
+  } finally {
+    await server.stop();
+  }
+}
+
+/** The lake is written once a minute, so writes are counted over whole minutes: the last two of a slightly longer stream. */
+const COUNTED_SECONDS: number = 120;
+export const STEADY_EVENTS: number = (COUNTED_SECONDS + 10) * PACED_RATE;
+
+export async function s3Steady(context: Context, shape: Shape): Promise<Sample> {
+  const server = await startS3();
+  try {
+    const storage = { lake: await server.createLake() };
+    const writtenAtMs: number[] = [];
+    server.proxy.intercept = (request, forward) => {
+      if (kindOf(request) === "writes") writtenAtMs.push(performance.now());
+      return forward();
+    };
+    const seconds = Math.min(COUNTED_SECONDS, shape.events / PACED_RATE);
+    let writes = 0;
+    const onEnd = (endMs: number): void => {
+      writes = writtenAtMs.filter((atMs) => atMs > endMs - 1000 * seconds && atMs <= endMs).length;
+    };
+    const sample = await latency(context, shape, { storage, watched: 5, onEnd });
+    return { ...sample, seconds, writeRate: writes / seconds };
   } finally {
     await server.stop();
   }

@@ -1,11 +1,16 @@
-import { s3, sqs } from "./aws.js";
+import { STEADY_EVENTS, s3, s3Steady, sqs } from "./aws.js";
 import type { Context, Sample } from "./context.js";
 import { fromDatabase } from "./direct.js";
-import { flink } from "./flink.js";
+import { flink, flinkUpserts } from "./flink.js";
 import { COMMANDS, FEW_HELD, held } from "./held.js";
+import { helpdesk } from "./helpdesk.js";
+import { kafka } from "./kafka.js";
+import { largeOnDuckDb, largeOnPostgres, UPDATES } from "./large-tenant.js";
 import { latency } from "./latency.js";
+import { neighbour } from "./neighbour.js";
 import { count, type Row } from "./report.js";
-import { embedded, parseLoop, postgres } from "./throughput.js";
+import { largeRow, MANY_TABLES, manyTables } from "./small-changes.js";
+import { embedded, parseLoop, postgres, twoSources } from "./throughput.js";
 import type { Shape } from "./workload.js";
 
 /** A queue gives out ten messages a call, and a paced stream takes its time, so those two trials are shorter. */
@@ -27,7 +32,20 @@ export const TRIALS = {
   large: (c) => embedded(c, shape(c, { events: c.events * 10 })),
   "many tenants": (c) => embedded(c, shape(c, { tenants: 1000 })),
   "children first": (c) => embedded(c, shape(c, { childrenFirst: true })),
-  postgres: (c) => postgres(c, shape(c)),
+  postgres: (c) => postgres(c, shape(c), "postgres"),
+  "PostgreSQL warehouses": (c) => postgres(c, shape(c), "embedded"),
+  "Flink's upserts": (c) => flinkUpserts(c, shape(c)),
+  helpdesk: (c) => helpdesk(c, shape(c)),
+  "Kafka, JSON": (c) => kafka(c, shape(c), "json"),
+  "Kafka, Avro": (c) => kafka(c, shape(c), "avro"),
+  "two sources": (c) => twoSources(c, shape(c)),
+  // Each visit opens one tenant's file alone, so twenty tenants cost as much for each table as 200 do.
+  "many tables": (c) => manyTables(c, Math.max(2, Math.round(c.events / 50_000))),
+  "large row": (c) => largeRow(c, c.events / 1000),
+  "large tenant on DuckDB": largeOnDuckDb,
+  "large tenant on PostgreSQL": largeOnPostgres,
+  neighbour: (c) => neighbour(c, shape(c)),
+  "steady S3": (c) => s3Steady(c, shape(c, { events: Math.min(c.events, STEADY_EVENTS) })),
   snapshot: (c) => fromDatabase(c, shape(c), "snapshot", false),
   backlog: (c) => fromDatabase(c, shape(c), "backlog", false),
   "snapshot, tuned": (c) => fromDatabase(c, shape(c), "snapshot", true),
@@ -39,6 +57,22 @@ export const TRIALS = {
 } satisfies Record<string, (context: Context) => Promise<Sample>>;
 
 export type Trial = keyof typeof TRIALS;
+
+/** To keep the default set under an hour. Most of these count something, or repeat their measurement within one run. */
+export const RUN_ONCE: readonly Trial[] = [
+  "large",
+  "sqs",
+  "held",
+  "s3",
+  "steady S3",
+  "large row",
+  "large tenant on DuckDB",
+  "large tenant on PostgreSQL",
+  "neighbour",
+];
+
+/** Run only when they are named. */
+export const EXTRA_CASES: readonly string[] = ["flink-heap", "snapshot", "backlog", "snapshot-tuned", "backlog-tuned"];
 
 /** A figure's median over the runs. For `peakBytes` it is the highest. */
 export type Figure = (trial: Trial, name: string) => number;
@@ -91,15 +125,108 @@ function besideDebezium(measure: string, trial: Trial): Case {
 
 const seconds = (value: number): string => `${value.toFixed(2)} s`;
 
+function latencyRow(figure: Figure, trial: Trial, measure: string): Row {
+  return {
+    measure,
+    result: `${seconds(figure(trial, "p99"))} (median ${seconds(figure(trial, "p50"))})`,
+    beside: `window interval, ${seconds(figure(trial, "interval"))}`,
+    ratio: figure(trial, "p99") / figure(trial, "interval"),
+    target: { atMost: 3 },
+    peakBytes: figure(trial, "peakBytes"),
+  };
+}
+
+/** For a figure that has no baseline but its limit. */
+function limitRow(measure: string, value: number, limit: number, unit: string, peakBytes: number): Row {
+  const result = `${value.toFixed(2)} ${unit}`;
+  return { measure, result, beside: `${limit} ${unit}`, ratio: value / limit, target: { atMost: 1 }, peakBytes };
+}
+
+function largeTenant(warehouse: string, trial: Trial): Case {
+  return {
+    trials: [trial],
+    rows(figure) {
+      const cost = (side: string): string =>
+        `${count(figure(trial, `${side} cpuMs`))} ms of CPU in ${count(figure(trial, `${side} ms`))} ms`;
+      return [
+        {
+          measure: `${UPDATES} updates among ${count(figure(trial, "large rows"))} rows, on ${warehouse}`,
+          result: cost("large"),
+          beside: `${count(figure(trial, "small rows"))} rows, ${cost("small")}`,
+          ratio: figure(trial, "large cpuMs") / figure(trial, "small cpuMs"),
+          target: { atMost: 3 },
+          peakBytes: figure(trial, "peakBytes"),
+        },
+      ];
+    },
+  };
+}
+
 export const CASES: Readonly<Record<string, Case>> = {
   throughput: rates(() => "Throughput", "embedded", "parse loop", "parse loop", 0.15),
   flink: rates(() => "Throughput", "embedded", "Flink SQL on RocksDB", "Flink on RocksDB", 2),
+  "flink-jdbc": rates(
+    () => "Current tables on PostgreSQL",
+    "PostgreSQL warehouses",
+    "Flink SQL with its JDBC sink",
+    "Flink's upserts",
+    3,
+  ),
   "flink-heap": rates(() => "Throughput", "embedded", "Flink SQL with all state in memory", "Flink on the heap"),
   wrapper: rates(() => "With the schema wrapper", "wrapped", "parse loop", "wrapped parse loop", 0.4),
   large: rates((events) => `${count(events * 10)} events`, "large", "a tenth as many", "embedded", 0.6),
-  tenants: rates(() => "1,000 tenants", "many tenants", "50 tenants", "embedded", 0.35),
-  "children-first": rates(() => "Every child before every parent", "children first", "in order", "embedded", 0.4),
+  tenants: rates(() => "1,000 tenants", "many tenants", "50 tenants", "embedded", 0.5),
+  "children-first": rates(() => "Every child before every parent", "children first", "in order", "embedded", 0.5),
   postgres: rates(() => "PostgreSQL state and warehouses", "postgres", "embedded", "embedded", 0.4),
+  helpdesk: {
+    trials: ["embedded", "helpdesk"],
+    rows: (figure) => [
+      {
+        ...rateRow(
+          "The help desk, with a policy and history",
+          figure("helpdesk", "rate"),
+          "the standard workload",
+          figure("embedded", "rate"),
+          0.5,
+        ),
+        result: `${count(figure("helpdesk", "rate"))} rows delivered/s`,
+        peakBytes: figure("helpdesk", "peakBytes"),
+      },
+    ],
+  },
+  kafka: rates(() => "Kafka with 12 partitions, as JSON", "Kafka, JSON", "files", "embedded", 0.7),
+  "kafka-avro": rates(() => "Kafka with 12 partitions, as Avro", "Kafka, Avro", "files", "embedded", 0.7),
+  "two-sources": rates(() => "Two sources", "two sources", "one source", "embedded"),
+  tables: {
+    trials: ["many tables"],
+    rows(figure) {
+      const of = (name: string): number => figure("many tables", name);
+      const measure = `One update in each of ${MANY_TABLES} tables of ${of("tenants")} tenants`;
+      return [limitRow(measure, of("cpuMs"), 1.8, "ms of CPU/table", of("peakBytes"))];
+    },
+  },
+  "large-row": {
+    trials: ["large row"],
+    rows(figure) {
+      const of = (name: string): number => figure("large row", name);
+      const measure = `One row of 100 KB changes, among ${count(of("rows"))}`;
+      return [limitRow(measure, of("writtenBytes") / 1e6, 10, "MB written", of("peakBytes"))];
+    },
+  },
+  "large-tenant": largeTenant("DuckDB", "large tenant on DuckDB"),
+  "large-tenant-postgres": largeTenant("PostgreSQL", "large tenant on PostgreSQL"),
+  neighbour: {
+    trials: ["neighbour"],
+    rows: (figure, events) =>
+      ["rebuild", "move"].map((name) => ({
+        measure: `Another tenant's p99 during a ${name} of ${count(events)} rows`,
+        result: `${seconds(figure("neighbour", name))}, over ${count(figure("neighbour", `${name} seconds`))} s`,
+        beside: `its usual p99, ${seconds(figure("neighbour", "usual"))}`,
+        ratio: figure("neighbour", name) / figure("neighbour", "usual"),
+        target: { atMost: 2 },
+        peakBytes: figure("neighbour", "peakBytes"),
+      })),
+  },
   snapshot: besideDebezium("A snapshot of PostgreSQL, read directly", "snapshot"),
   backlog: besideDebezium("A backlog in PostgreSQL's log, read directly", "backlog"),
   "snapshot-tuned": besideDebezium("A snapshot of PostgreSQL, read directly", "snapshot, tuned"),
@@ -115,16 +242,18 @@ export const CASES: Readonly<Record<string, Case>> = {
   },
   latency: {
     trials: ["latency"],
-    rows: (figure) => [
-      {
-        measure: "Event to queryable, p99, at 2,000 events/s",
-        result: `${seconds(figure("latency", "p99"))} (median ${seconds(figure("latency", "p50"))})`,
-        beside: `window interval, ${seconds(figure("latency", "interval"))}`,
-        ratio: figure("latency", "p99") / figure("latency", "interval"),
-        target: { atMost: 3 },
-        peakBytes: figure("latency", "peakBytes"),
-      },
-    ],
+    rows: (figure) => [latencyRow(figure, "latency", "Event to queryable, p99, at 2,000 events/s")],
+  },
+  "s3-steady": {
+    trials: ["steady S3"],
+    rows(figure) {
+      const of = (name: string): number => figure("steady S3", name);
+      const measure = `S3 writes for 50 tenants at 2,000 events/s, over ${count(of("seconds"))} s`;
+      return [
+        limitRow(measure, of("writeRate"), 1, "writes/s", of("peakBytes")),
+        latencyRow(figure, "steady S3", "Event to queryable, p99, with the lake on S3"),
+      ];
+    },
   },
   held: {
     trials: ["held"],

@@ -3,6 +3,11 @@ import { basename, join } from "node:path";
 import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
 import { COLUMNS, type Totals } from "./workload.js";
 
+/** The columns that each table should have, but for the bookkeeping. */
+export type Columns = Readonly<Record<string, readonly string[]>>;
+
+export type Query = (sql: string, database?: string) => Promise<{ rows: Record<string, string>[] }>;
+
 const TABLES = Object.entries(COLUMNS);
 
 /** The first 32 bits of a row's MD5, as hex: the same hash that the workload's generator sums. */
@@ -44,34 +49,53 @@ function totalsOf(rows: readonly unknown[][]): Totals {
   return Object.fromEntries(rows.map(([key, count, checksum]) => [key, [Number(count), Number(checksum)]]));
 }
 
-function totalsSql(tenant: string, schema: string, toNumber: (hex: string) => string): string {
-  const select = ([table, columns]: (typeof TABLES)[number]): string =>
-    `select '${tenant} ${table}', count(*), sum(${toNumber(digest(columns))}) from ${schema}${table}`;
-  return TABLES.map(select).join(" union all ");
+type ToNumber = (hex: string) => string;
+
+const duckDbNumber: ToNumber = (hex) => `('0x' || ${hex})::bigint`;
+const postgresNumber: ToNumber = (hex) => `('x' || ${hex})::bit(32)::bigint`;
+
+/** The count and checksum of each table's rows. `from` says where a table's rows are. */
+function totalsSql(tenant: string, tables: Columns, from: (table: string) => string, toNumber: ToNumber): string {
+  const select = ([table, columns]: [string, readonly string[]]): string =>
+    `select '${tenant} ${table}', count(*), sum(${toNumber(digest(columns))}) from ${from(table)} having count(*) > 0`;
+  return Object.entries(tables).map(select).join(" union all ");
 }
 
-const duckDbNumber = (hex: string): string => `('0x' || ${hex})::bigint`;
+const DELIVERED_COLUMNS: string = `select table_name, column_name from duckdb_columns()
+  where database_name = 'tenant' and not starts_with(table_name, '_cdc_') and not starts_with(column_name, '_cdc_')`;
 
-export function duckDbTotals(folder: string): Promise<Totals> {
+/** Fails if a tenant has a column that is not listed. `where` chooses the rows that count. */
+export function duckDbTotals(folder: string, tables: Columns = COLUMNS, where: string = "true"): Promise<Totals> {
   return withDuckDb(async (connection) => {
     const rows: unknown[][] = [];
-    for (const file of readdirSync(folder).filter((name) => name.endsWith(".duckdb"))) {
-      const sql = totalsSql(basename(file, ".duckdb"), "tenant.", duckDbNumber);
-      rows.push(...(await queryFile(connection, join(folder, file), sql)));
+    for (const name of readdirSync(folder).filter((one) => one.endsWith(".duckdb"))) {
+      const [tenant, file] = [basename(name, ".duckdb"), join(folder, name)];
+      const present: Record<string, readonly string[]> = {};
+      for (const [table, column] of (await queryFile(connection, file, DELIVERED_COLUMNS)) as [string, string][]) {
+        const columns = tables[table];
+        if (!columns?.includes(column)) throw new Error(`${tenant} should not have ${table}.${column}`);
+        present[table] = columns;
+      }
+      const sql = totalsSql(tenant, present, (table) => `tenant.${table} where ${where}`, duckDbNumber);
+      if (sql !== "") rows.push(...(await queryFile(connection, file, sql)));
     }
     return totalsOf(rows);
   });
 }
 
-export async function postgresTotals(
-  query: (sql: string, database?: string) => Promise<{ rows: Record<string, string>[] }>,
-): Promise<Totals> {
+export async function postgresTotals(query: Query, tables: Columns = COLUMNS, where: string = "true"): Promise<Totals> {
   const rows: unknown[][] = [];
   for (const { datname = "" } of (await query("select datname from pg_database where datname ~ '^tenant_\\d'")).rows) {
-    const sql = totalsSql(datname, "", (hex) => `('x' || ${hex})::bit(32)::bigint`);
+    const sql = totalsSql(datname, tables, (table) => `${table} where ${where}`, postgresNumber);
     rows.push(...(await query(sql, datname)).rows.map((row) => Object.values(row)));
   }
   return totalsOf(rows);
+}
+
+/** For tenants that are schemas of one database. */
+export async function schemaTotals(query: Query, database: string, tenants: readonly string[]): Promise<Totals> {
+  const each = tenants.map((tenant) => totalsSql(tenant, COLUMNS, (table) => `${tenant}.${table}`, postgresNumber));
+  return totalsOf((await query(each.join(" union all "), database)).rows.map((row) => Object.values(row)));
 }
 
 /** Flink's files hold every event once, so a key's final row is the one with the highest position. */

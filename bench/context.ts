@@ -7,9 +7,14 @@ export const CACHE: string = join(ROOT, ".cache", "bench");
 /** The figures of one run of one trial. */
 export type Sample = Readonly<Record<string, number>>;
 
-/** What every trial is given. Its folders last until `clean`. */
+interface Server {
+  stop(): Promise<unknown>;
+}
+
+/** What every trial is given. Its folders last until `clean`, and its servers until `close`. */
 export class Context {
   readonly #folders: string[] = [];
+  readonly #servers = new Map<() => Promise<Server>, Server>();
 
   constructor(
     readonly events: number,
@@ -22,6 +27,16 @@ export class Context {
     const folder = mkdtempSync(join(CACHE, "runs", `${name}-`));
     this.#folders.push(folder);
     return folder;
+  }
+
+  /** A server that all trials and rounds share, as it is slow to start and to fill. */
+  async server<T extends Server>(start: () => Promise<T>): Promise<T> {
+    if (!this.#servers.has(start)) this.#servers.set(start, await start());
+    return this.#servers.get(start) as T;
+  }
+
+  async close(): Promise<void> {
+    for (const server of this.#servers.values()) await server.stop();
   }
 
   clean(): void {

@@ -1,10 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { init } from "../src/init/init.js";
-import { readSources } from "../src/state/sources.js";
-import { openSqlite } from "../src/state/sqlite.js";
-import { readLoads } from "../src/state/tenant-loads.js";
 import { startConnect } from "../test/servers/connect.js";
 import { startKafka } from "../test/servers/kafka.js";
 import { startPostgres } from "../test/servers/postgres.js";
@@ -12,6 +8,7 @@ import { until } from "../test/servers/process.js";
 import { assertTotals, duckDbTotals } from "./check.js";
 import type { Context, Sample } from "./context.js";
 import { Database } from "./database.js";
+import { whileRunning } from "./running.js";
 import { ACCOUNT, COLUMNS, type Shape, storesOf, type Totals } from "./workload.js";
 import { Workspace } from "./workspace.js";
 
@@ -53,20 +50,14 @@ async function load(
   totals: Totals,
   feed?: () => Promise<unknown>,
 ): Promise<Sample> {
-  const state = await openSqlite(join(workspace.folder, "data", "state.db"));
-  const isLoaded = async (): Promise<boolean> =>
-    ((await readSources(state))[0]?.progress.counts.received ?? 0) >= events &&
-    (await readLoads(state)).every((one) => one.loaded_sequence === one.last_sequence);
-  const began = performance.now();
-  const run = workspace.start("run");
-  await feed?.();
-  while (!(await isLoaded())) await Promise.race([sleep(100), run.finished]);
-  const rate = (1000 * events) / (performance.now() - began);
-  await state.close();
-  run.stop();
-  const { peakBytes } = await run.finished;
+  const sample = await whileRunning(workspace, async (running) => {
+    const began = performance.now();
+    await feed?.();
+    await running.loaded(events);
+    return { rate: (1000 * events) / (performance.now() - began) };
+  });
   assertTotals(await duckDbTotals(workspace.warehouses), totals);
-  return { rate, peakBytes };
+  return sample;
 }
 
 /** One server's rows, or its backlog of changes, read directly and then through Debezium and Kafka. */

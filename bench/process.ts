@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 
 export interface Finished {
   readonly seconds: number;
@@ -9,6 +10,7 @@ export interface Finished {
 export interface Started<T> {
   /** Fails unless the process exits with 0. */
   readonly finished: Promise<T>;
+  readonly pid: number;
   stop(): void;
 }
 
@@ -41,5 +43,18 @@ export function start(program: string, args: readonly string[], env: NodeJS.Proc
     if (code === 0) return { seconds: (performance.now() - began) / 1000, stdout };
     throw new Error(`${program} ended with ${code ?? signal}:\n${stdout.slice(-2000)}${stderr}`);
   });
-  return { finished, stop: () => child.kill("SIGTERM") };
+  return { finished, pid: child.pid ?? 0, stop: () => child.kill("SIGTERM") };
+}
+
+/** The unit of times in /proc, on every architecture that Node runs on. */
+const TICKS_PER_SECOND: number = 100;
+
+/** The processor time of a running process, with its threads and those of its children that have ended. */
+export function cpuSecondsOf(pid: number): number {
+  const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
+  const times = stat
+    .slice(stat.lastIndexOf(")") + 2)
+    .split(" ")
+    .slice(11, 15);
+  return times.reduce((sum, ticks) => sum + Number(ticks), 0) / TICKS_PER_SECOND;
 }

@@ -5,9 +5,11 @@ export interface Row {
   readonly ratio?: number;
   readonly target?: { readonly atLeast: number } | { readonly atMost: number };
   readonly peakBytes?: number;
+  /** How many runs its figures are the median of. */
+  readonly runs?: number;
 }
 
-const MEMORY_LIMIT_BYTES: number = 1e9;
+const MEMORY_LIMIT_BYTES: number = 768e6;
 
 export function count(value: number): string {
   return Math.round(value).toLocaleString("en-US");
@@ -21,7 +23,11 @@ export function withMemory(rows: readonly Row[]): Row[] {
   const peaks = rows.flatMap(({ peakBytes }) => peakBytes ?? []);
   if (peaks.length === 0) return [...rows];
   const peak = Math.max(...peaks);
-  const memory = { measure: "Peak memory, in every case", result: megabytes(peak), beside: "1 GB" };
+  const memory = {
+    measure: "Peak memory, in every case",
+    result: megabytes(peak),
+    beside: megabytes(MEMORY_LIMIT_BYTES),
+  };
   return [...rows, { ...memory, ratio: peak / MEMORY_LIMIT_BYTES, target: { atMost: 1 } }];
 }
 
@@ -45,15 +51,16 @@ export function markdown(rows: readonly Row[]): string {
     targetText(row),
     margin(row) === undefined ? "" : (margin(row) ?? 0) >= 1 ? "yes" : "**no**",
     row.peakBytes === undefined ? "" : megabytes(row.peakBytes),
+    `${row.runs ?? ""}`,
   ];
-  const head = ["Measure", "Result", "Beside", "Ratio", "Target", "Met", "Peak memory"];
+  const head = ["Measure", "Result", "Beside", "Ratio", "Target", "Met", "Peak memory", "Runs"];
   return [head, head.map(() => "---"), ...rows.map(cells)].map((line) => `| ${line.join(" | ")} |`).join("\n");
 }
 
 /** A bar for each row that has a target, scaled so that all the targets fall on one line. */
 export function chart(all: readonly Row[]): string {
   const rows = all.filter((row) => margin(row) !== undefined);
-  const [left, top, step, unit, longest] = [320, 64, 40, 130, 3];
+  const [left, top, step, unit, longest] = [420, 64, 40, 130, 3];
   const [width, height] = [left + unit * longest + 190, top + rows.length * step + 14];
   const text = (x: number, y: number, words: string, attributes = ""): string =>
     `<text x="${x}" y="${y}" ${attributes}>${words.replaceAll("&", "&amp;").replaceAll("<", "&lt;")}</text>`;

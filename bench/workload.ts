@@ -1,9 +1,8 @@
-import { hash } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { envelopeSchema } from "../src/example/envelope.js";
 import { Random } from "../src/example/random.js";
-import { CACHE, progress } from "./context.js";
+import { addRow, type EventFiles, eventFiles, type Totals } from "./event-files.js";
+
+export type { Totals };
 
 export interface Shape {
   /** A multiple of ten. */
@@ -14,13 +13,11 @@ export interface Shape {
   readonly childrenFirst: boolean;
 }
 
-/** By "tenant table": the count of final rows, and the sum of their hashes. */
-export type Totals = Record<string, [rows: number, checksum: number]>;
+export interface Workload extends Shape, EventFiles {}
 
-export interface Workload extends Shape {
-  readonly folder: string;
-  readonly bytes: number;
-  readonly expected: Totals;
+export interface Store {
+  readonly store: string;
+  readonly tenant: string;
 }
 
 /** Each table's columns. The first is its key. */
@@ -49,11 +46,10 @@ export interface Group {
 
 export const ACCOUNT: string = "kds";
 const STORES_PER_TENANT: number = 4;
-const FILE_EVENTS: number = 50_000;
 const DISHES: readonly string[] = ["Burger", "Fries", "Tacos", "Pad thai", "Salad", "Lemonade", "Shake"];
 const STATIONS: readonly string[] = ["grill", "fryer", "wok", "cold", "drinks"];
 
-export function storesOf(tenants: number): { store: string; tenant: string }[] {
+export function storesOf(tenants: number): Store[] {
   const random = new Random("bench stores");
   return Array.from({ length: tenants * STORES_PER_TENANT }, (_, index) => ({
     store: random.guid(),
@@ -61,11 +57,17 @@ export function storesOf(tenants: number): { store: string; tenant: string }[] {
   }));
 }
 
-/** Every ten events are an order, three items, three bumps and an update of each item. Only the order has a store. */
-export function* groupsOf({ events, tenants }: Shape): Generator<Group> {
-  const stores = storesOf(tenants);
-  const random = new Random("bench events");
-  for (let first = 0; first < events; first += 10) {
+/**
+ * Every ten events are an order, three items, three bumps and an update of each item. Only the order has a store.
+ * A stream that starts later in the log has other keys.
+ */
+export function* groupsOf(
+  { events, tenants }: Shape,
+  stores: readonly Store[] = storesOf(tenants),
+  from: number = 0,
+): Generator<Group> {
+  const random = new Random(`bench events${from || ""}`);
+  for (let first = from; first < from + events; first += 10) {
     const { store, tenant } = random.pick(stores);
     const order = random.guid();
     const items = [0, 1, 2].map(() => [random.guid(), order, random.pick(DISHES), random.between(1, 4)] as const);
@@ -89,16 +91,22 @@ export function lineOf({ table, op, values, number }: Change, wrapped: boolean):
     const value = wrapped && name === "total" ? connectDecimal(Number(values[index])) : values[index];
     return typeof value === "number" ? `"${name}":${value}` : `"${name}":"${value}"`;
   });
+  const payload = eventOf(table, op, `{${fields.join()}}`, number);
+  return wrapped ? `{"schema":${SCHEMAS.get(table)},"payload":${payload}}` : payload;
+}
+
+/** What Debezium's PostgreSQL connector writes for a row, which is given as JSON. */
+export function eventOf(table: string, op: Change["op"], after: string, number: number): string {
   const lsn = 24_000_000 + number * 200;
   const previousCommit = number < 10 ? "null" : `\\"${lsn - (number % 10) * 200 - 48}\\"`;
   const ms = Date.UTC(2025, 0, 1) + Math.floor(number / 10);
-  const payload =
-    `{"before":null,"after":{${fields.join()}},"source":{"version":"3.6.1.Final","connector":"postgresql",` +
+  return (
+    `{"before":null,"after":${after},"source":{"version":"3.6.1.Final","connector":"postgresql",` +
     `"name":"${ACCOUNT}","ts_ms":${ms},"snapshot":"false","db":"kds","sequence":"[${previousCommit},\\"${lsn}\\"]",` +
     `"ts_us":${ms}000,"ts_ns":${ms}000000,"schema":"public","table":"${table}",` +
     `"txId":${750 + Math.floor(number / 10)},"lsn":${lsn},"xmin":null},"transaction":null,"op":"${op}",` +
-    `"ts_ms":${ms + 5},"ts_us":${ms + 5}000,"ts_ns":${ms + 5}000000}`;
-  return wrapped ? `{"schema":${SCHEMAS.get(table)},"payload":${payload}}` : payload;
+    `"ts_ms":${ms + 5},"ts_us":${ms + 5}000,"ts_ns":${ms + 5}000000}`
+  );
 }
 
 function connectDecimal(amount: number): string {
@@ -114,51 +122,30 @@ function connectField(field: string): object {
   return { ...plain, type: "bytes", name: "org.apache.kafka.connect.data.Decimal", version: 1, parameters, field };
 }
 
-const SCHEMAS: ReadonlyMap<string, string> = new Map(
+export const SCHEMAS: ReadonlyMap<string, string> = new Map(
   Object.entries(COLUMNS).map(([table, names]) => [
     table,
     envelopeSchema(`${ACCOUNT}.public.${table}`, names.map(connectField)),
   ]),
 );
 
-/** Writes a shape's files the first time. They are kept until this file changes. */
-export function workload(shape: Shape): Workload {
-  const version = hash("sha256", readFileSync(import.meta.filename)).slice(0, 8);
-  const name = [shape.events, shape.tenants, shape.wrapped && "wrapped", shape.childrenFirst && "children-first"];
-  const home = join(CACHE, "workloads", [...name, version].filter(Boolean).join("-"));
-  if (!existsSync(home)) {
-    progress(`writing ${home}`);
-    const draft = `${home}.partial`;
-    rmSync(draft, { recursive: true, force: true });
-    mkdirSync(join(draft, "events"), { recursive: true });
-    writeFileSync(join(draft, "facts.json"), JSON.stringify(write(shape, join(draft, "events"))));
-    renameSync(draft, home);
-  }
-  return { ...shape, folder: join(home, "events"), ...JSON.parse(readFileSync(join(home, "facts.json"), "utf8")) };
-}
-
 export function addToTotals(totals: Totals, tenant: string, { table, values }: Change): void {
-  const [rows, checksum] = totals[`${tenant} ${table}`] ?? [0, 0];
-  totals[`${tenant} ${table}`] = [rows + 1, checksum + Number.parseInt(hash("md5", values.join("|")).slice(0, 8), 16)];
+  addRow(totals, tenant, table, values);
 }
 
-function write(shape: Shape, folder: string): Pick<Workload, "bytes" | "expected"> {
-  const expected: Totals = {};
-  const buffer = Buffer.alloc(FILE_EVENTS * (shape.wrapped ? 4000 : 700));
-  let [bytes, used, events] = [0, 0, 0];
-  for (const only of shape.childrenFirst ? ["item_bumps", "items", "orders"] : [undefined]) {
-    for (const { tenant, changes } of groupsOf(shape)) {
-      for (const change of changes) {
-        if (only !== undefined && change.table !== only) continue;
-        if (change.final) addToTotals(expected, tenant, change);
-        used += buffer.write(`${lineOf(change, shape.wrapped)}\n`, used, "latin1");
-        if (++events % FILE_EVENTS !== 0 && events < shape.events) continue;
-        // Flushed now, so that a timed run does not pay for it.
-        const file = join(folder, `${String(events).padStart(10, "0")}.jsonl`);
-        writeFileSync(file, buffer.subarray(0, used), { flush: true });
-        [bytes, used] = [bytes + used, 0];
+export function workload(shape: Shape, stores: readonly Store[] = storesOf(shape.tenants)): Workload {
+  const traits = [shape.wrapped && "wrapped", shape.childrenFirst && "children-first"].filter(Boolean);
+  const name = [shape.events, shape.tenants, stores.length, ...traits].join("-");
+  const files = eventFiles(name, [import.meta.filename], function* (expected) {
+    for (const only of shape.childrenFirst ? ["item_bumps", "items", "orders"] : [undefined]) {
+      for (const { tenant, changes } of groupsOf(shape, stores)) {
+        for (const change of changes) {
+          if (only !== undefined && change.table !== only) continue;
+          if (change.final) addToTotals(expected, tenant, change);
+          yield lineOf(change, shape.wrapped);
+        }
       }
     }
-  }
-  return { bytes, expected };
+  });
+  return { ...shape, ...files };
 }

@@ -3,15 +3,20 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { ROOT } from "./context.js";
 import { type Finished, type Started, start } from "./process.js";
-import { ACCOUNT, storesOf } from "./workload.js";
+import { ACCOUNT, type Store, storesOf } from "./workload.js";
 
 export interface Measured extends Finished {
   readonly peakBytes: number;
+  /** All that it passed to `write` and its kin, whether or not that reached the disk. */
+  readonly writtenBytes: number;
 }
 
 export interface Setup {
-  readonly source: object;
-  readonly stores: ReturnType<typeof storesOf>;
+  /** Several sources all have the same stores. */
+  readonly source: object | readonly object[];
+  readonly stores: readonly Store[];
+  /** The tables and their policies, if not the standard three. */
+  readonly rules?: object;
   /** Where the state, lake and warehouses are, if not embedded. Nothing else is ever set. */
   readonly storage?: object;
 }
@@ -36,15 +41,19 @@ export class Workspace {
     this.warehouses = join(folder, "data", "warehouses");
   }
 
-  static async create(folder: string, { source, stores, storage }: Setup): Promise<Workspace> {
+  static async create(folder: string, { source, stores, rules, storage }: Setup): Promise<Workspace> {
     const workspace = new Workspace(folder);
-    const sources = { kds: { ...source, account: { field: "source.name" } } };
-    writeFileSync(workspace.config, stringify({ ...storage, sources, tables: TABLES }));
+    const sources = Object.fromEntries(
+      [source].flat().map((one, index) => [`kds${index || ""}`, { ...one, account: { field: "source.name" } }]),
+    );
+    writeFileSync(workspace.config, stringify({ ...storage, sources, tables: TABLES, ...rules }));
     const files = {
       tenants: ["tenant_id,tenant_database", ...new Set(stores.map(({ tenant }) => `${tenant},${tenant}`))],
       mappings: [
         "source,source_account_id,store_guid,company_id,tenant_id",
-        ...stores.map(({ store, tenant }) => `kds,${ACCOUNT},${store},company,${tenant}`),
+        ...Object.keys(sources).flatMap((name) =>
+          stores.map(({ store, tenant }) => `${name},${ACCOUNT},${store},company,${tenant}`),
+        ),
       ],
     };
     for (const [name, lines] of Object.entries(files)) {
@@ -55,13 +64,14 @@ export class Workspace {
   }
 
   start(...args: string[]): Started<Measured> {
-    const peakFile = join(this.folder, "peak-kb");
+    // A command may end while `run` is ending.
+    const usageFile = join(this.folder, `usage-${args[0]}.json`);
     const command = ["--require", join(ROOT, "bench", "peak-memory.cjs"), join(ROOT, "dist", "cli", "main.js")];
-    const { finished, stop } = start(process.execPath, [...command, ...args, "--config", this.config], {
-      BENCH_PEAK_FILE: peakFile,
+    const started = start(process.execPath, [...command, ...args, "--config", this.config], {
+      BENCH_USAGE_FILE: usageFile,
     });
-    const peakBytes = (): number => Number(readFileSync(peakFile, "utf8")) * 1024;
-    return { stop, finished: finished.then((result) => ({ ...result, peakBytes: peakBytes() })) };
+    const measured = (result: Finished): Measured => ({ ...result, ...JSON.parse(readFileSync(usageFile, "utf8")) });
+    return { ...started, finished: started.finished.then(measured) };
   }
 
   run(...args: string[]): Promise<Measured> {

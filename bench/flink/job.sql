@@ -5,7 +5,7 @@ CREATE TABLE events (
     name STRING, quantity INT, station STRING, prep_seconds INT>,
   `source` ROW<`table` STRING, lsn BIGINT>,
   op STRING
-) WITH ('connector' = 'filesystem', 'path' = '${events}', 'format' = 'json');
+) WITH ('connector' = 'filesystem', 'path' = '{events}', 'format' = 'json');
 
 CREATE VIEW routed_orders AS
 SELECT e.`after`.order_guid, e.`after`.store_guid, e.`after`.status, e.`after`.total, e.`source`.lsn,
@@ -28,14 +28,14 @@ FROM (
 ) b JOIN routed_items i ON b.item_guid = i.item_guid AND i.op = 'c';
 
 CREATE TABLE orders (order_guid STRING, store_guid STRING, status STRING, total STRING, lsn BIGINT, tenant STRING)
-PARTITIONED BY (tenant) WITH ('connector' = 'filesystem', 'path' = '${out}/orders', 'format' = 'json');
+PARTITIONED BY (tenant) WITH ('connector' = 'filesystem', 'path' = '{out}/orders', 'format' = 'json');
 
 CREATE TABLE items (
   item_guid STRING, order_guid STRING, name STRING, quantity INT, status STRING, lsn BIGINT, op STRING, tenant STRING
-) PARTITIONED BY (tenant) WITH ('connector' = 'filesystem', 'path' = '${out}/items', 'format' = 'json');
+) PARTITIONED BY (tenant) WITH ('connector' = 'filesystem', 'path' = '{out}/items', 'format' = 'json');
 
 CREATE TABLE item_bumps (bump_guid STRING, item_guid STRING, station STRING, prep_seconds INT, lsn BIGINT, tenant STRING)
-PARTITIONED BY (tenant) WITH ('connector' = 'filesystem', 'path' = '${out}/item_bumps', 'format' = 'json');
+PARTITIONED BY (tenant) WITH ('connector' = 'filesystem', 'path' = '{out}/item_bumps', 'format' = 'json');
 
 EXECUTE STATEMENT SET BEGIN
   INSERT INTO orders SELECT * FROM routed_orders;
