@@ -87,6 +87,20 @@ export function changeOf(message: Message): ChangeEnvelope | undefined {
   return envelope.kind === "change" ? envelope : undefined;
 }
 
+/** The same without its images, which are not read if the message ends as Debezium writes it. */
+export function tailOf(message: Message): Tail | undefined {
+  const { body, parts, unreadable } = message;
+  try {
+    const text = parts?.payload ?? splitWrapper(body)?.payload ?? body;
+    const from = unreadable === undefined && text.startsWith(BEFORE) ? text.indexOf(SOURCE) : -1;
+    const tail = from < 0 ? undefined : readTail(text, from, "name");
+    if (tail !== undefined) return tail;
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+  }
+  return changeOf(message);
+}
+
 /** Every field of the `source` of a message that has been decoded. */
 export function sourceOf({ body }: Message): JsonObject {
   try {
@@ -118,6 +132,7 @@ function readEnvelope(body: string, exactField: string = "name", parts?: Message
 
 const BEFORE = '{"before":';
 const AFTER = ',"after":';
+const SOURCE = ',"source":{"version":';
 
 /**
  * The fast path, for the layout that Debezium itself writes. The image is cut from the text rather than written again,

@@ -1,6 +1,6 @@
 import { type JsonObject, parseExact } from "../values/json.js";
 import { type Coordinates, coordinatesOf, markerOf } from "./position.js";
-import { isOp, type Op, postgresVersion } from "./version.js";
+import { binlogRank, isOp, type Op, postgresVersion } from "./version.js";
 
 /** What follows the two images in the layout that Debezium writes. */
 export interface Tail {
@@ -28,6 +28,25 @@ const TAIL = new RegExp(
   "y",
 );
 
+/** MySQL's own members. Their texts need no escape, so they are copied to the position as they stand. */
+const BINLOG = new RegExp(
+  String.raw`^,"server_id":(0|${SAFE}),"gtid":(null|"[\w:-]*"),"file":"([\w.-]+)","pos":(0|${SAFE}),"row":(0|${SAFE})` +
+    `${members("thread|query")}$`,
+);
+
+function binlogCoordinates(own: string, op: Op, time: number, snapshot: string | undefined): Coordinates | undefined {
+  const found = BINLOG.exec(own);
+  if (found === null) return undefined;
+  const [server, gtid, file, pos, row] = [found[1], found[2], found[3] ?? "", found[4] ?? "", found[5]];
+  return {
+    version: { rank: binlogRank(file, pos, op === "r" ? 0 : 1), time, snapshot: null },
+    position: `{"sequence":null,"file":"${file}","pos":${pos},"row":${row},"gtid":${gtid},"server_id":${server},"ts_ms":${time}}`,
+    logRecord: `${file}:${pos}:${row}`,
+    ordinal: Number(row),
+    marker: markerOf(snapshot),
+  };
+}
+
 /**
  * Most of a message is this part, and one match takes a third of the time that parsing it does.
  * Undefined for anything unusual, or if the match does not give `field` of the source. The message is then parsed whole.
@@ -41,6 +60,8 @@ export function readTail(text: string, from: number, field: string): Tail | unde
   const [name, db, schema, table] = [found[1] ?? "", found[4] ?? "", found[7], found[8] ?? ""];
   const source: JsonObject = schema === undefined ? { name, db, table } : { name, db, schema, table };
   if (sequence === undefined && own !== undefined) {
+    const coordinates = field in source ? binlogCoordinates(own, op, Number(time), snapshot) : undefined;
+    if (coordinates !== undefined) return { op, source, coordinates };
     Object.assign(source, { ts_ms: Number(time), snapshot: snapshot ?? null, sequence: null });
     Object.assign(source, parseExact(`{${own.slice(1)}}`));
     return field in source ? { op, source, coordinates: coordinatesOf(source, op) } : undefined;

@@ -40,12 +40,15 @@ function tiCdcRank(source: JsonObject, streamed: number): string | null {
   return commit === undefined ? null : `t${sortable(commit)}${streamed}`;
 }
 
-/** `row` is left out. It starts again in each statement of a compressed transaction, which all share one `pos`. */
 function mysqlRank(source: JsonObject, streamed: number): string | null {
   const pos = digitsOf(source.pos);
-  if (typeof source.file !== "string" || pos === undefined) return null;
-  const file = /\.0*(\d{1,20})$/.exec(source.file)?.[1] ?? "0";
-  return `m${sortable(file)}${sortable(pos)}${streamed}`;
+  return typeof source.file !== "string" || pos === undefined ? null : binlogRank(source.file, pos, streamed);
+}
+
+/** `row` is left out. It starts again in each statement of a compressed transaction, which all share one `pos`. */
+export function binlogRank(file: string, pos: string, streamed: number): string {
+  const number = /\.0*(\d{1,20})$/.exec(file)?.[1] ?? "0";
+  return flat(`m${sortable(number)}${sortable(pos)}${streamed}`);
 }
 
 function sqlServerRank(source: JsonObject, streamed: number): string | null {

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { envelopeOf } from "../../src/decode/envelope.js";
+import { mergeRank } from "../../src/decode/merge-rank.js";
 import { readTail } from "../../src/decode/tail.js";
 import { withDigits } from "../support/events.js";
 
@@ -85,6 +86,15 @@ describe.each(Object.keys(CONNECTORS))("the usual source block of %s", (connecto
       .map(([text, at, put, cut]) => text.slice(0, at % text.length) + put + text.slice((at % text.length) + cut));
     const matched = fc.sample(damaged, { seed: 1, numRuns: 3000 }).filter(expectAlike);
     expect(matched.length).toBeGreaterThan(30);
+  });
+
+  test("gives a message its rank in a merge, even if the row holds another event", () => {
+    const tails = fc.sample(tailsOf(connector), { seed: 1, numRuns: 100 });
+    for (const [at, tail] of tails.entries()) {
+      const body = at % 2 === 0 ? IMAGES + tail : `{"before":null,"after":{"id":1${tails[at - 1]}${tail}`;
+      expect(mergeRank({ body, transport: {} })).toEqual(mergeRank({ body: ` ${body}`, transport: {} }));
+      expect(() => mergeRank({ body: `{"schema":{?},"payload":${body}}`, transport: {} })).not.toThrow();
+    }
   });
 
   test("gives an account field that the match leaves out", () => {

@@ -62,9 +62,10 @@ function isClearlyLater(a: Ranked, b: Ranked): boolean {
 
 /** For two events of one stream. */
 function precedes(a: Ranked, b: Ranked): boolean {
-  const [rankA, rankB] = [a.position?.rank ?? "", b.position?.rank ?? ""];
-  if (rankA === rankB) return a.sentAt < b.sentAt;
-  return rankA < rankB ? !isClearlyLater(a, b) : isClearlyLater(b, a);
+  const rankA = a.position?.rank ?? "";
+  const rankB = b.position?.rank ?? "";
+  if (rankA < rankB) return !isClearlyLater(a, b);
+  return rankA === rankB ? a.sentAt < b.sentAt : isClearlyLater(b, a);
 }
 
 function wasSentBefore(a: Ranked, b: Ranked): boolean {
@@ -84,14 +85,18 @@ function insert<P>(entries: Entry<P>[], entry: Entry<P>, isBefore: (a: Ranked, b
     if (isBefore(entry.record, (entries[middle] as Entry<P>).record)) low = middle + 1;
     else high = middle;
   }
-  entries.splice(low, 0, entry);
+  // Each record is inserted and removed twice, and `splice` is slow on so few entries.
+  for (let at = entries.length; at > low; at--) entries[at] = entries[at - 1] as Entry<P>;
+  entries[low] = entry;
 }
 
 function remove<P>(entries: Entry<P>[], partition: P): void {
-  entries.splice(
-    entries.findLastIndex((entry) => entry.partition === partition),
-    1,
-  );
+  let held = entries.pop();
+  for (let at = entries.length - 1; held !== undefined && held.partition !== partition; at--) {
+    const next = entries[at];
+    entries[at] = held;
+    held = next;
+  }
 }
 
 /** Orders the records that partitions have read ahead. Each partition's own order is kept. */

@@ -55,7 +55,7 @@ function fromAvro(value: Buffer, known: Known, schema: Schema): Reading {
   const converted = schema.converter.convert(value);
   switch (converted.kind) {
     case "json":
-      return { message: { body: converted.text, ...known }, avro: { schema } };
+      return { message: { body: converted.text, parts: converted.parts, ...known }, avro: { schema } };
     case "too_large":
       return { message: tooLarge(value, known, converted.outline) };
     case "mismatch":

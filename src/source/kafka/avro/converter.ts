@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { MAX_MESSAGE_BYTES } from "../../../base/limits.js";
+import type { Message } from "../../../model/message.js";
 import { compile, type Transcode } from "./compile.js";
 import { type ConnectType, connectTypeOf } from "./connect-type.js";
 import { FRAME_BYTES } from "./frame.js";
@@ -9,7 +10,7 @@ import { parseAvro } from "./parse.js";
 import { wrapperOf } from "./wrapper.js";
 
 export type Converted =
-  | { readonly kind: "json"; readonly text: string }
+  | { readonly kind: "json"; readonly text: string; readonly parts: Message["parts"] }
   | { readonly kind: "mismatch"; readonly how: string }
   /** The outline still tells which row changed, and where it went. */
   | { readonly kind: "too_large"; readonly outline: string | undefined };
@@ -42,7 +43,10 @@ export class Converter {
   convert(framed: Buffer): Converted {
     try {
       const whole = transcode(this.#whole, framed, this.#room);
-      if (whole !== undefined) return { kind: "json", text: this.#head + whole.toString() };
+      if (whole !== undefined) {
+        const rest = whole.toString();
+        return { kind: "json", text: this.#head + rest, parts: { wrapper: this.#head, payload: rest.slice(0, -1) } };
+      }
       this.#outline ??= compile(this.#type, "outline");
       const cut = transcode(this.#outline, framed, OUTLINE_WORK_BYTES);
       const fits = cut !== undefined && cut.length <= MAX_OUTLINE_BYTES;
