@@ -70,7 +70,7 @@ export async function s3(context: Context, shape: Shape): Promise<Sample> {
 }
 
 /** The lake is written once a minute, so writes are counted over whole minutes: the last two of a slightly longer stream. */
-const COUNTED_SECONDS: number = 120;
+export const COUNTED_SECONDS: number = 120;
 export const STEADY_EVENTS: number = (COUNTED_SECONDS + 10) * PACED_RATE;
 
 export async function s3Steady(context: Context, shape: Shape): Promise<Sample> {

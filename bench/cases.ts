@@ -1,4 +1,4 @@
-import { STEADY_EVENTS, s3, s3Steady, sqs } from "./aws.js";
+import { COUNTED_SECONDS, STEADY_EVENTS, s3, s3Steady, sqs } from "./aws.js";
 import type { Context, Sample } from "./context.js";
 import { fromDatabase } from "./direct.js";
 import { flink, flinkUpserts } from "./flink.js";
@@ -249,8 +249,10 @@ export const CASES: Readonly<Record<string, Case>> = {
     rows(figure) {
       const of = (name: string): number => figure("steady S3", name);
       const measure = `S3 writes for 50 tenants at 2,000 events/s, over ${count(of("seconds"))} s`;
+      const writes = limitRow(measure, of("writeRate"), 1, "writes/s", of("peakBytes"));
       return [
-        limitRow(measure, of("writeRate"), 1, "writes/s", of("peakBytes")),
+        // A shorter stream misses some of the writes that it causes.
+        of("seconds") < COUNTED_SECONDS ? { ...writes, target: undefined } : writes,
         latencyRow(figure, "steady S3", "Event to queryable, p99, with the lake on S3"),
       ];
     },
