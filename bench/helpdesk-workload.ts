@@ -140,7 +140,7 @@ export function helpdeskWorkload(shape: Shape): EventFiles {
       for (const tenant of to) {
         if (kept !== undefined) add(expected, tenant, table, kept);
         if (table !== "tickets") continue;
-        const entry = after ? { _cdc_op: "upsert", ...after } : { _cdc_op: "delete", id: before?.id ?? null };
+        const entry: Values = after ? { _cdc_op: "upsert", ...after } : { _cdc_op: "delete", id: before?.id ?? null };
         add(expected, tenant, "tickets_history", entry);
       }
       yield lineOf(change, number++);
