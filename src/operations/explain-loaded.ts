@@ -41,7 +41,7 @@ async function loadedIn(
   const load = await readLoad(state, tenantId);
   if (load === undefined) return NOT_LOADED;
   const pending = await readBatches(state, tenantId, load.loaded_sequence, limit);
-  let waits = load.must_clear === 1;
+  let waits = load.must_clear === 1 || load.must_swap === 1;
   await forEachChange({ state, lake }, load.tenant, pending, ({ source, account, table, key }) => {
     waits ||= key === name.key && table === name.table && account === name.account && source === name.source;
   });

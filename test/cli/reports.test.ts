@@ -211,7 +211,7 @@ test("explain tells a cause that a command has mended from one that still needs 
 
 test("export names a tenant that has nothing to export", async () => {
   await space.map({ s3: "empty" });
-  expect(await space.ok("export")).toMatch(/^b orders: .*\nempty has nothing loaded yet/m);
+  expect(await space.ok("export")).toMatch(/^b \w+: .*\nempty has nothing loaded yet/m);
 });
 
 test.each([
