@@ -77,7 +77,7 @@ export function addWarehouseCommands(program: Command): void {
   reporting(
     program,
     "rebuild <tenant>",
-    "clear a lost or damaged warehouse, and refill it from the state's images",
+    "fill a lost or damaged warehouse anew from the state's images",
     "rebuild taco_town",
   ).action(async (tenant: string, flags: Flags, command: Command) => {
     await withControl(command, async (control) =>
