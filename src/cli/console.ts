@@ -34,7 +34,7 @@ async function serveConsole({ host, port = 0 }: { host: string; port?: number },
   await withControl(command, async ({ config, state }) => {
     const tasks = new Tasks(state, () => configOf(command), signal);
     const token = config.http?.token;
-    const server = await startServer({ config, state, host, port, token, tasks });
+    const server = await startServer({ config, state, host, port, tasks });
     await print(server.link);
     const how =
       token === undefined ? "Open this link, and keep it to yourself." : "Open this link, and enter http.token.";

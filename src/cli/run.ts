@@ -89,7 +89,7 @@ async function serve(config: Config, state: State, pulse: Pulse, flags: RunFlags
   if (port === undefined) return async (): Promise<void> => {};
   const [{ startServer }, { createLog }] = await Promise.all([import("../http/server.js"), import("../base/log.js")]);
   const { host = LOOPBACK, token } = config.http ?? {};
-  const { url, link, close } = await startServer({ config, state, host, port, token, pulse });
+  const { url, link, close } = await startServer({ config, state, host, port, pulse });
   const log = createLog(flags.logLevel);
   log.info({ url }, "serving health checks, metrics and the console");
   // Output that is not a terminal's is a log, and a log must not hold the token.

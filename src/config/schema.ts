@@ -2,6 +2,7 @@ import { z } from "zod";
 import { ID } from "../model/mapped-tenant.js";
 import { duration, postgresUrl, streamSettings, text, whole } from "./fields.js";
 import { fileSource } from "./file-source.js";
+import { http } from "./http.js";
 import { kafkaSource } from "./kafka-source.js";
 import { lake } from "./lake.js";
 import { postgresSource } from "./postgres-source.js";
@@ -54,12 +55,5 @@ export const configSchema = z.strictObject({
     .prefault({}),
   loaders: whole(1, 64).default(4).describe("How many tenants one process loads at once."),
   export_every: duration.optional().describe("Exports each tenant's changed tables as Parquet this often."),
-  http: z
-    .strictObject({
-      host: text.default("127.0.0.1"),
-      port: whole(0, 65_535),
-      token: z.string().min(16).optional().describe("The console's token. The default is a random one."),
-    })
-    .optional()
-    .describe("Makes run serve health checks, metrics and the console."),
+  http: http.optional().describe("The server of health checks, metrics, the API and the console."),
 });

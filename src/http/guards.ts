@@ -24,10 +24,12 @@ export const SAFE_HEADERS: Readonly<Record<string, string>> = {
 };
 
 /** Anybody can point a name of theirs at this machine, and so make their page same-origin. An address is safe. */
-export function isOwnHost({ host = "" }: IncomingHttpHeaders, boundTo: string): boolean {
+export function isOwnHost({ host = "" }: IncomingHttpHeaders, names: readonly string[]): boolean {
   const [, bracketed, plain] = /^(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d{1,5})?$/.exec(host.toLowerCase()) ?? [];
   const name = bracketed ?? plain;
-  return name !== undefined && (name === "localhost" || name === boundTo.toLowerCase() || isIP(name) !== 0);
+  return (
+    name !== undefined && (name === "localhost" || names.some((one) => one.toLowerCase() === name) || isIP(name) !== 0)
+  );
 }
 
 /** Browsers say where a request comes from; where they do not, the origin tells. Other clients send neither. */
@@ -36,9 +38,19 @@ export function isCrossSite({ "sec-fetch-site": site, origin, host }: IncomingHt
   return origin !== undefined && origin !== `http://${host}` && origin !== `https://${host}`;
 }
 
-export function hasToken({ authorization = "" }: IncomingHttpHeaders, token: string): boolean {
-  const given = /^Bearer (.+)$/i.exec(authorization)?.[1] ?? "";
+export interface Token {
+  readonly name: string;
+  readonly secret: string;
+  readonly access: "read-only" | "read-write";
+  /** What the audit log calls whoever has it. */
+  readonly actor: string;
+}
+
+export function findToken({ authorization = "" }: IncomingHttpHeaders, tokens: readonly Token[]): Token | undefined {
+  const given = /^Bearer (.+)$/i.exec(authorization)?.[1];
+  if (given === undefined) return undefined;
   // Digests have one length. Node reads a header's bytes as Latin-1.
   const digest = (bytes: Buffer): Buffer => createHash("sha256").update(bytes).digest();
-  return timingSafeEqual(digest(Buffer.from(given, "latin1")), digest(Buffer.from(token.trim()))) && given !== "";
+  const wanted = digest(Buffer.from(given, "latin1"));
+  return tokens.find(({ secret }) => timingSafeEqual(wanted, digest(Buffer.from(secret.trim()))));
 }

@@ -1,3 +1,4 @@
+import { SILENT_MS } from "../operations/concerns.js";
 import type { SourcePulse } from "../run/plan.js";
 import type { Pulse } from "../run/supervisor.js";
 
@@ -14,8 +15,6 @@ export interface Health {
   readonly loader: Condition | null;
 }
 
-/** Nothing polls while a window commits, and a commit may wait two minutes for the state's lock. */
-export const SILENT_MS = 180_000;
 /** With an error to explain the silence, there is less reason to wait. */
 export const FAILING_MS = 60_000;
 

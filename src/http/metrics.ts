@@ -5,6 +5,7 @@ import { QUARANTINE_REASONS } from "../model/problem.js";
 import type { Control } from "../operations/control.js";
 import { type HeldTotal, readHeldTotals } from "../operations/held-totals.js";
 import { readStatus, type SourceStatus, type Status, type TenantStatus } from "../operations/status.js";
+import { stateOf, TENANT_STATES } from "../operations/tenant-views.js";
 import type { UpstreamStatus } from "../operations/upstreams.js";
 import { DRIFT_KINDS } from "../rows/table-facts.js";
 import { TABLE_STATES } from "../source/upstream.js";
@@ -14,7 +15,6 @@ import type { Reading } from "./reading.js";
 export const METRICS_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 
 const PREFIX = "tenant_cdc_";
-const TENANT_STATES = ["ok", "unregistered", "inactive", "paused", "failing"] as const;
 
 /** Every label's values come from the configuration or from a fixed list, never from the data. */
 type Labels = Partial<Record<"source" | "outcome" | "reason" | "state" | "kind", string>>;
@@ -172,10 +172,6 @@ function addRegistry(scrape: Scrape, { registry }: Status): void {
     "Rows of the registry queries that are not imported.",
     (["refused", "overruled"] as const).map((outcome): Sample => [{ outcome }, registry?.[outcome] ?? 0]),
   );
-}
-
-function stateOf({ blocked_reason, paused }: TenantStatus): (typeof TENANT_STATES)[number] {
-  return blocked_reason === "inactive" && paused ? "paused" : (blocked_reason ?? "ok");
 }
 
 function addTenants(scrape: Scrape, { tenants }: Status): void {

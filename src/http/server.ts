@@ -5,12 +5,13 @@ import { extname } from "node:path";
 import { type FastifyError, type FastifyInstance, fastify } from "fastify";
 import { codeOf, FatalError, messageOf, UsageError } from "../base/errors.js";
 import type { Control } from "../operations/control.js";
-import { readUpstreams } from "../operations/upstreams.js";
+import { readUpstreams, type UpstreamStatus } from "../operations/upstreams.js";
 import type { Pulse } from "../run/supervisor.js";
 import { readMeta } from "../state/meta.js";
-import { addApi } from "./api.js";
+import { addApi } from "./api/routes.js";
+import { Views } from "./api/views.js";
 import { Flow } from "./flow.js";
-import { hasToken, isCrossSite, isOwnHost, SAFE_HEADERS } from "./guards.js";
+import { isOwnHost, SAFE_HEADERS, type Token } from "./guards.js";
 import { HealthWatch } from "./health.js";
 import { METRICS_TYPE, readTotals, renderMetrics } from "./metrics.js";
 import { Reading } from "./reading.js";
@@ -19,8 +20,6 @@ import type { Tasks } from "./tasks.js";
 interface ServerOptions extends Omit<Control, "actor"> {
   readonly host: string;
   readonly port: number;
-  /** Left out, a random one. */
-  readonly token?: string;
   /** Given by a pipeline, which adds health checks and metrics. */
   readonly pulse?: Pulse;
   /** Given where no pipeline carries out the console's changes. */
@@ -34,7 +33,7 @@ export interface Server {
   close(): Promise<void>;
 }
 
-const PAGE_FOLDER = new URL("../../console/", import.meta.url);
+const PAGE_FOLDER = new URL("../console/", import.meta.url);
 const FILE_TYPES: Readonly<Record<string, string>> = {
   ".html": "text/html; charset=utf-8",
   ".css": "text/css; charset=utf-8",
@@ -42,37 +41,45 @@ const FILE_TYPES: Readonly<Record<string, string>> = {
   ".svg": "image/svg+xml",
 };
 
+/** Each reading connects to the source databases. */
+const UPSTREAMS_FRESH_MS = 10_000;
+
 export async function startServer(options: ServerOptions): Promise<Server> {
   const { config, state, host, port, pulse, tasks } = options;
-  const control: Control = { config, state, actor: "console" };
-  const token = options.token ?? randomBytes(24).toString("base64url");
+  const control = { config, state };
+  const { token, tokens = {}, names = [] } = config.http ?? {};
+  const secret = token ?? randomBytes(24).toString("base64url");
+  const admitted: Token[] = [
+    { name: "console", actor: "console", secret, access: "read-write" },
+    ...Object.entries(tokens).map(([name, { token, access }]) => ({
+      name,
+      actor: `token:${name}`,
+      secret: token,
+      access,
+    })),
+  ];
+  const upstreams = new Reading(() => readUpstreams(control), UPSTREAMS_FRESH_MS, "A source's database");
   const flow = new Flow(state);
   const watch = pulse && new HealthWatch(pulse);
-  const app = fastify({ bodyLimit: 64 * 1024, requestTimeout: 30_000, forceCloseConnections: true });
+  const app = fastify({ bodyLimit: 1024 * 1024, requestTimeout: 30_000, forceCloseConnections: true });
   app.removeContentTypeParser("text/plain");
   app.addHook("onRequest", async (_request, reply) => void reply.headers(SAFE_HEADERS));
   app.setNotFoundHandler((_request, reply) => reply.code(404).send({ error: "There is no such page." }));
-  app.setErrorHandler((error: FastifyError, _request, reply) =>
-    reply.code(error instanceof UsageError ? 400 : (error.statusCode ?? 500)).send({ error: messageOf(error) }),
-  );
+  app.setErrorHandler((error: FastifyError, _request, reply) => {
+    if (error.statusCode === 401) reply.header("www-authenticate", "Bearer");
+    return reply.code(error instanceof UsageError ? 422 : (error.statusCode ?? 500)).send({ error: messageOf(error) });
+  });
 
   // Probes and Prometheus come by whatever name the network gives this machine, and get no customer data.
-  if (watch) addProbes(app, control, watch);
+  if (watch) addProbes(app, control, watch, upstreams);
   app.register(async (site) => {
     site.addHook("onRequest", async ({ headers }, reply) => {
-      if (isOwnHost(headers, host)) return;
-      return reply.code(403).send({ error: "Open the console by its IP address, by localhost, or by http.host." });
+      if (isOwnHost(headers, [host, ...names])) return;
+      return reply.code(403).send({ error: "Use the IP address or localhost, or add this host name to http.names." });
     });
     addPage(site);
-    const guardedApi = async (api: FastifyInstance): Promise<void> => {
-      api.addHook("onRequest", async ({ headers }, reply) => {
-        if (isCrossSite(headers)) return reply.code(403).send({ error: "Requests from other sites are refused." });
-        if (hasToken(headers, token)) return;
-        return reply.code(401).header("www-authenticate", "Bearer").send({ error: "The token is missing or wrong." });
-      });
-      addApi(api, control, flow, tasks);
-    };
-    site.register(guardedApi, { prefix: "/api" });
+    const views = new Views(control, upstreams, flow, tasks);
+    site.register(async (api) => addApi(api, control, admitted, views), { prefix: "/api/v1" });
   });
 
   await app.ready();
@@ -87,7 +94,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
   const url = urlOf(app.server.address() as AddressInfo);
   return {
     url,
-    link: options.token === undefined ? `${url}#token=${token}` : url,
+    link: token === undefined ? `${url}#token=${secret}` : url,
     close: async (): Promise<void> => {
       clearInterval(timer);
       await app.close();
@@ -95,13 +102,14 @@ export async function startServer(options: ServerOptions): Promise<Server> {
   };
 }
 
-/** Each reading connects to the source databases. */
-const UPSTREAMS_FRESH_MS = 10_000;
-
-function addProbes(app: FastifyInstance, control: Control, watch: HealthWatch): void {
+function addProbes(
+  app: FastifyInstance,
+  control: Omit<Control, "actor">,
+  watch: HealthWatch,
+  upstreams: Reading<UpstreamStatus[]>,
+): void {
   const meta = new Reading(() => readMeta(control.state));
   const totals = new Reading(() => readTotals(control));
-  const upstreams = new Reading(() => readUpstreams(control), UPSTREAMS_FRESH_MS);
   app.get("/healthz", async (_request, reply) => {
     const { ready, ...health } = watch.read();
     return reply.code(health.healthy ? 200 : 503).send(health);

@@ -8,6 +8,8 @@ import type { State } from "../state/sql.js";
 /** Carries out the changes made in a console that no pipeline serves, one run at a time. */
 export class Tasks {
   error: string | null = null;
+  /** While it is, this process is the router of each source, and reads no input. */
+  isRunning = false;
   #wanted = false;
   #working: Promise<void> | undefined;
 
@@ -32,10 +34,12 @@ export class Tasks {
       this.#wanted = false;
       this.error = null;
       try {
-        if (await this.#isLeftToUs()) await carryOutTasks(await this.readConfig(), this.signal);
+        this.isRunning = await this.#isLeftToUs();
+        if (this.isRunning) await carryOutTasks(await this.readConfig(), this.signal);
       } catch (error) {
         this.error = messageOf(error);
       }
+      this.isRunning = false;
     } while (this.#wanted && !this.signal.aborted);
     this.#working = undefined;
   }

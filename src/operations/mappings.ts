@@ -29,7 +29,7 @@ export interface MappingView extends Omit<Mapping, "company_id" | "tenant_id"> {
   readonly updated_at: string | null;
 }
 
-function viewOf({ created_at, ...mapping }: StoredMapping): MappingView {
+export function viewOf({ created_at, ...mapping }: StoredMapping): MappingView {
   const owner = { company_id: mapping.company_id || null, tenant_id: mapping.tenant_id || null };
   return { ...mapping, ...owner, active: mapping.status === "active", updated_at: isoTime(created_at) };
 }
@@ -41,10 +41,10 @@ export interface MappingFilter {
   readonly tenant?: string;
 }
 
-export function matching(
-  mappings: readonly StoredMapping[],
+export function matching<M extends StoredMapping>(
+  mappings: readonly M[],
   { source, account, store, tenant }: MappingFilter,
-): StoredMapping[] {
+): M[] {
   return mappings.filter(
     (mapping) =>
       (source === undefined || mapping.source === source) &&

@@ -9,7 +9,7 @@ import type { Control } from "./control.js";
 
 const RETRIES = { retries: 3, minTimeout: 250, factor: 3, maxRetryTime: 10_000 } as const;
 
-async function withLake<T>({ config }: Control, work: (lake: Lake) => Promise<T>): Promise<T> {
+export async function withLake<T>({ config }: Control, work: (lake: Lake) => Promise<T>): Promise<T> {
   // With a PostgreSQL state this may be the first write to the data folder, which must be private.
   if (config.lake.url.startsWith(config.data_dir)) makeDataFolder(config.data_dir);
   const lake = await openLake(config.lake);

@@ -118,6 +118,15 @@ export interface HeldFilter {
   readonly discarding?: true;
 }
 
+/** An event that is folded into its row has the row's cause. */
+const ROOT_CAUSE = "coalesce(cause_id, (select r.cause_id from source_rows r where r.id = held_events.row_id))";
+
+export async function readRootCauseId(sql: Sql, eventId: number): Promise<number | null> {
+  return (
+    (await sql.tuples<[number | null]>(`select ${ROOT_CAUSE} from held_events where id = ?`, [eventId]))[0]?.[0] ?? null
+  );
+}
+
 function whereOf(filter: HeldFilter, after: number): [where: string, parameters: Parameter[]] {
   const [first, last] = filter.sourceId === undefined ? [0, Number.MAX_SAFE_INTEGER] : idRange(filter.sourceId);
   const conditions: [string, Parameter | undefined][] = [
@@ -131,7 +140,7 @@ function whereOf(filter: HeldFilter, after: number): [where: string, parameters:
     ["store = ?", filter.store],
     ["row_id = ?", filter.rowId],
     ["row_id in (?*)", filter.rowIds],
-    ["coalesce(cause_id, (select r.cause_id from source_rows r where r.id = held_events.row_id)) = ?", filter.causeId],
+    [`${ROOT_CAUSE} = ?`, filter.causeId],
     ["cause_id + 0 > ?", filter.unfolded && 0],
     ["discarding = ?", filter.discarding && 1],
   ];

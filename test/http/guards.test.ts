@@ -2,30 +2,29 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { type Started, until, Workspace } from "../support/workspace.js";
 import { addressOf, call, send, TOKEN, withHeldStore } from "./support.js";
 
-const place = new Workspace({ http: { port: 0, token: TOKEN } });
+const place = new Workspace({ http: { port: 0, token: TOKEN, names: ["cdc.internal"] } });
 const authorization = `Bearer ${TOKEN}`;
 const json = { "content-type": "application/json" };
 let run: Started;
 let url: string;
 let routes: [path: string, body?: object][];
-let mapping: string;
+const line = { source: "kds", source_account_id: "acme", store_guid: "new-store", company_id: "co", tenant_id: "north" };
 
 beforeAll(async () => {
   await withHeldStore(place);
   run = place.start("run", "--log-level", "debug");
   url = await addressOf(run);
-  const [{ cause }] = (await call(url, "overview")).held;
-  const [{ id }] = (await call(url, `causes/${cause}/events`)).events;
-  mapping = `causes/${cause}/mapping`;
+  const [{ cause }] = (await call(url, "causes")).items;
+  const [{ id }] = (await call(url, `held-events?cause=${cause}`)).items;
   routes = [
-    ["overview"],
+    ["status"],
     ["mappings"],
-    [`causes/${cause}/events`],
-    [`events/${id}`],
+    [`causes/${cause}`],
+    [`held-events/${id}`],
     ["tenants/north/batches"],
     ["tenants/north/retry", {}],
     ["explain", { table: "orders", key: ["order-1"] }],
-    [mapping, { company_id: "co", tenant_id: "north", dry_run: true }],
+    ["mappings", { mappings: [line], dry_run: true }],
   ];
 });
 afterAll(() => place.remove());
@@ -37,7 +36,7 @@ async function statuses(headers, query = "") {
     const options = body
       ? { method: "POST", headers: { ...json, ...headers }, body: JSON.stringify(body) }
       : { headers };
-    const { status, text } = await send(url, `/api/${path}${query}`, options);
+    const { status, text } = await send(url, `/api/v1/${path}${query}`, options);
     if (status !== 200) expect(Object.keys(JSON.parse(text))).toEqual(["error"]);
     seen.add(status);
   }
@@ -51,6 +50,7 @@ describe("the API", () => {
     {},
     { host: "localhost:8080" },
     { host: "[::1]:8080" },
+    { host: "CDC.internal:8080" },
     { host: "localhost:8080", origin: "http://localhost:8080" },
     // As through a proxy that replaces the host.
     { "sec-fetch-site": "same-origin", origin: "https://cdc.example" },
@@ -83,14 +83,14 @@ describe("the API", () => {
     expect(await statuses({ authorization, ...headers })).toEqual([403]);
   });
 
-  test.each(["/%61pi/overview", "//api/overview", "/x/../api/overview", "/../package.json", "/..%2fpackage.json"])(
+  test.each(["/%61pi/v1/status", "//api/v1/status", "/x/../api/v1/status", "/../package.json", "/..%2fpackage.json"])(
     "gives nothing for %s",
     async (path) => expect([401, 404]).toContain((await send(url, path)).status),
   );
 
   test("allows no other origin in a preflight", async () => {
     const asked = { origin: "http://other.example", "access-control-request-method": "POST" };
-    const { headers } = await send(url, "/api/explain", { method: "OPTIONS", headers: asked });
+    const { headers } = await send(url, "/api/v1/explain", { method: "OPTIONS", headers: asked });
     expect(headers).not.toHaveProperty("access-control-allow-origin");
   });
 
@@ -99,31 +99,40 @@ describe("the API", () => {
     ["application/x-www-form-urlencoded", "table=orders", 415],
     ["application/json", "{", 400],
     ["application/json", "null", 400],
-    ["application/json", JSON.stringify({ table: "x".repeat(70_000) }), 413],
+    ["application/json", JSON.stringify({ table: "x".repeat(1_100_000) }), 413],
   ])("refuses a bad body of %s", async (type, body, status) => {
     const headers = { authorization, "content-type": type };
-    expect((await send(url, "/api/explain", { method: "POST", headers, body })).status).toBe(status);
+    expect((await send(url, "/api/v1/explain", { method: "POST", headers, body })).status).toBe(status);
   });
 
   test.each([
-    ["events/x", undefined, "is not an id"],
-    ["events/999999", undefined, "No held event"],
-    ["causes/1/events?after=-1", undefined, "is not an id"],
-    ["tenants/nobody/batches", undefined, "nobody"],
-    ["tenants/%00/batches", undefined, "NUL"],
-    ["explain", { table: "nothing", key: ["1"] }, "is not under tables"],
-    ["causes/999999/mapping", { company_id: "co", tenant_id: "north", dry_run: false }, "No event is held"],
-  ])("says what is wrong with %s", async (path, body, message) => {
-    expect(await call(url, path, body)).toEqual({ status: 400, error: expect.stringContaining(message) });
+    ["held-events/x", undefined, 400, "is not an id"],
+    ["held-events/999999", undefined, 404, "No held event"],
+    ["held-events?after=-1", undefined, 400, "is not an id"],
+    ["causes/999999", undefined, 404, "No event is held"],
+    ["tenants/nobody/batches", undefined, 404, "nobody"],
+    ["tenants/nobody/pause", {}, 404, "nobody"],
+    ["tenants/%00/batches", undefined, 400, "tenant: must be"],
+    ["tenants?search=%00", undefined, 400, "NUL"],
+    ["tenants?limit=5000", undefined, 400, "limit"],
+    ["tenants/north/pause?dry_run=true", {}, 400, "takes no query"],
+    ["tenants/north/pause", { dryRun: true }, 400, "dryRun"],
+    ["tenants/north/pause", { tenant: "south" }, 400, "the path gives it"],
+    ["tenants/north/erase", {}, 400, "dry_run"],
+    ["held-events/discard", { kind: "parked", dry_run: false }, 400, "say which events"],
+    ["explain", { table: "nothing", key: ["1"] }, 422, "is not under tables"],
+  ])("says what is wrong with %s %j", async (path, body, status, message) => {
+    expect(await call(url, path, body)).toEqual({ status, error: expect.stringContaining(message) });
   });
 
   test.each([
-    [{ company_id: "co", tenant_id: "../north", dry_run: false }, "tenant_id: must be"],
-    [{ company_id: "co", tenant_id: "north" }, "dry_run"],
-    [{ company_id: "other", tenant_id: "north", dry_run: false }, "Refused: tenant north would be in two companies"],
-  ])("maps nothing for %j", async (body, message) => {
-    expect(await call(url, mapping, body)).toEqual({ status: 400, error: expect.stringContaining(message) });
-    expect((await call(url, "mappings?history=1")).total).toBe(1);
+    [{ tenant_id: "../north" }, 400, "mappings.0.tenant_id: must be"],
+    [{ company_id: "other" }, 422, "Refused: tenant north would be in two companies"],
+  ])("maps and registers nothing for %j", async (change, status, message) => {
+    const body = { mappings: [{ ...line, ...change }], tenants: [{ tenant_id: "south", tenant_database: "south" }] };
+    expect(await call(url, "mappings", body)).toEqual({ status, error: expect.stringContaining(message) });
+    expect((await call(url, "mappings?revisions=all")).total).toBe(1);
+    expect((await call(url, "tenants")).total).toBe(1);
   });
 });
 

@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
-import { FAILING_MS, HealthWatch, SILENT_MS } from "../../src/http/health.js";
+import { FAILING_MS, HealthWatch } from "../../src/http/health.js";
+import { SILENT_MS } from "../../src/operations/concerns.js";
 import { Reading } from "../../src/http/reading.js";
 
 const NOW = 10_000_000;

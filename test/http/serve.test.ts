@@ -5,7 +5,10 @@ import { create, order } from "../support/events.js";
 import { until, workspace } from "../support/workspace.js";
 import { addressOf, call, send, TOKEN, withHeldStore } from "./support.js";
 
-const NORTH = { company_id: "co", tenant_id: "north" };
+const mapping = (store_guid, tenant_id, dry_run = false) => ({
+  mappings: [{ source: "kds", source_account_id: "acme", store_guid, company_id: "co", tenant_id }],
+  dry_run,
+});
 
 describe("console", () => {
   test("prints a link with a random token, and with no pipeline releases a store by itself", async () => {
@@ -15,19 +18,20 @@ describe("console", () => {
     const started = place.start("console");
     const [url, token] = (await addressOf(started)).split("#token=");
     const api = (path, body?) => call(url, path, body, token);
-    const [{ cause }] = (await api("overview")).held;
+    const [{ store_guid }] = (await api("causes")).items;
 
-    expect(await api(`causes/${cause}/mapping`, { ...NORTH, dry_run: true })).toMatchObject({ releases: 3 });
+    expect(await api("mappings", mapping(store_guid, "north", true))).toMatchObject({ releases: 3, revision: null });
     expect((await api("mappings")).total).toBe(1);
-    expect(await api(`causes/${cause}/mapping`, { ...NORTH, dry_run: false })).toMatchObject({ added: 1 });
-    const rival = await api(`causes/${cause}/mapping`, { ...NORTH, tenant_id: "south", dry_run: false });
-    expect(rival).toMatchObject({
-      status: 400,
-      error: expect.stringMatching(/already mapped to north|No event is held/),
+    expect(await api("mappings", mapping(store_guid, "north"))).toMatchObject({ added: 1 });
+    expect(await api("mappings", mapping("new store ", "south"))).toMatchObject({
+      status: 422,
+      error: expect.stringContaining("already mapped to north"),
     });
     await until("they are loaded", async () => {
-      const { events, tenants } = await api("overview");
-      return events.routed === 4 && tenants[0].pending_batches === 0;
+      const { events, tenants, sources } = await api("status");
+      // The console's own run reads no input, and must not pass for a pipeline.
+      expect(sources[0].condition).toBe("not_running");
+      return events.routed === 4 && tenants.pending_batches === 0;
     });
 
     const { code, stderr } = await started.stop();
@@ -43,12 +47,10 @@ describe("console", () => {
     const place = await withHeldStore(workspace({ http: { port: 0, token: TOKEN } }));
     const url = await addressOf(place.start("console"));
     expect(url).not.toContain(TOKEN);
-    const [{ cause }] = (await call(url, "overview")).held;
     place.configure({ no_such_key: 1 });
-    await call(url, `causes/${cause}/mapping`, { ...NORTH, dry_run: false });
-    expect(await until("it fails", async () => (await call(url, "overview")).task_error)).toContain("no_such_key");
-    const rival = await call(url, `causes/${cause}/mapping`, { ...NORTH, tenant_id: "south", dry_run: false });
-    expect(rival.error).toContain("already mapped to north");
+    await call(url, "mappings", mapping("new-store", "north"));
+    const failure = async () => (await call(url, "status")).concerns.find(({ code }) => code === "change_not_carried_out");
+    expect((await until("it fails", failure)).fix).toContain("no_such_key");
   });
 });
 

@@ -28,7 +28,7 @@ export function send(url: string, path: string, { method = "GET", headers = {}, 
 export async function call(url: string, path: string, body?: object, token = TOKEN) {
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const options = body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
-  const { status, text } = await send(url, `/api/${path}`, options);
+  const { status, text } = await send(url, `/api/v1/${path}`, options);
   return { status, ...JSON.parse(text) };
 }
 
