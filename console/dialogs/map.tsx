@@ -48,7 +48,9 @@ export function MapDialog({ store }: { readonly store: Store }): VNode {
                   ` It is registered with the database ${place.tenant_database}, on warehouse ${place.warehouse}.`}
               </p>
               {known?.tenant_database && <StillBlocked tenant={known} />}
-              {lacksDatabase && tenants.added === 0 && <Notice tone="warn">It has no database, so its batches will wait. Go back to give it one.</Notice>}
+              {lacksDatabase && tenants.added === 0 && (
+                <Notice tone="warn">It has no database, so its batches will wait. Go back to give it one.</Notice>
+              )}
               {needs_snapshot.length > 0 && (
                 <Notice tone="warn">The store was erased, so its earlier rows need a snapshot.</Notice>
               )}
@@ -77,7 +79,7 @@ export function MapDialog({ store }: { readonly store: Store }): VNode {
           {lacksDatabase && (
             <>
               <p class="faint">This tenant has no database yet. Give it one of its own.</p>
-              <PlaceFields place={place} onChange={setPlace} />
+              <PlaceFields tenant={tenant_id} place={place} onChange={setPlace} />
             </>
           )}
           <FormActions />

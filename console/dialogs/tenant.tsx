@@ -87,13 +87,15 @@ export function usePlace(): [Place, (place: Place) => void] {
   });
 }
 
-export function PlaceFields({
-  place,
-  onChange,
-}: {
+interface PlaceProps extends Props {
   readonly place: Place;
   readonly onChange: (place: Place) => void;
-}): VNode {
+}
+
+export function PlaceFields({ tenant, place, onChange }: PlaceProps): VNode {
+  const owned = useLive("GET /warehouses", { tenant }).data?.items.map(({ name }) => name) ?? [];
+  // The chosen one stays listed while another tenant's id is typed, so that the field shows what would be sent.
+  const warehouses = [...new Set([...useSession().setup.warehouses, ...owned, place.warehouse])];
   return (
     <div class="fields">
       <TextField
@@ -104,7 +106,7 @@ export function PlaceFields({
       <SelectField
         label="Warehouse"
         value={place.warehouse}
-        options={useSession().setup.warehouses}
+        options={warehouses}
         onChange={(warehouse) => onChange({ ...place, warehouse })}
       />
     </div>
@@ -146,7 +148,7 @@ export function RegisterDialog({ tenant }: Props): VNode {
         />
       ) : (
         <form onSubmit={submitting(() => setFilled(true))}>
-          <PlaceFields place={place} onChange={setPlace} />
+          <PlaceFields tenant={tenant} place={place} onChange={setPlace} />
           <FormActions />
         </form>
       )}

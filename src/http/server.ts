@@ -33,7 +33,7 @@ export interface Server {
   close(): Promise<void>;
 }
 
-const PAGE_FOLDER = new URL("../console/", import.meta.url);
+const PAGE_FOLDER = new URL("../../dist/console/", import.meta.url);
 const FILE_TYPES: Readonly<Record<string, string>> = {
   ".html": "text/html; charset=utf-8",
   ".css": "text/css; charset=utf-8",

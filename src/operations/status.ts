@@ -188,8 +188,8 @@ function blockedBy(
   registration: Registration | undefined,
 ): [TenantStatus["blocked_reason"], string | null] {
   if (registration === undefined)
-    return ["unregistered", 'It has no database. Add it with "tenant-cdc tenants import".'];
-  if (!registration.active) return ["inactive", 'It is inactive. Activate it with "tenant-cdc tenants import".'];
+    return ["unregistered", 'It has no database. Add it with "tenant-cdc tenants import FILE".'];
+  if (!registration.active) return ["inactive", 'It is inactive. Activate it with "tenant-cdc tenants import FILE".'];
   if (load?.paused) return ["inactive", `It is paused. Run "tenant-cdc tenants resume ${id}".`];
   return load?.error ? ["failing", load.error] : [null, null];
 }

@@ -1,4 +1,4 @@
-import type { Config } from "../config/config.js";
+import { readPaces } from "../delivery/paces.js";
 import type { Registration } from "../registry/directory.js";
 import { readBatches } from "../state/batches.js";
 import { readRegistrations } from "../state/registries.js";
@@ -26,12 +26,16 @@ export function stateOf({ blocked_reason, paused }: TenantStatus): (typeof TENAN
   return blocked_reason === "inactive" && paused ? "paused" : (blocked_reason ?? "ok");
 }
 
-function viewOf({ warehouses }: Config, status: TenantStatus, registration: Registration | undefined): TenantView {
+function viewOf(
+  paces: ReadonlyMap<string, number>,
+  status: TenantStatus,
+  registration: Registration | undefined,
+): TenantView {
   const state = stateOf(status);
-  const spacing = (warehouses.get(registration?.warehouse ?? "")?.load_every ?? 0) / 1000;
+  const pace = (paces.get(registration?.warehouse ?? "") ?? 0) / 1000;
   return {
     ...status,
-    condition: state === "ok" && status.lag_seconds > BEHIND_SECONDS + spacing ? "behind" : state,
+    condition: state === "ok" && status.lag_seconds > BEHIND_SECONDS + pace ? "behind" : state,
     warehouse: registration?.warehouse ?? null,
     tenant_database: registration?.tenant_database ?? null,
     active: registration?.active ?? false,
@@ -43,7 +47,8 @@ export async function viewTenants(
   tenants: readonly TenantStatus[],
 ): Promise<TenantView[]> {
   const registrations = new Map((await readRegistrations(state)).map((one) => [one.tenant_id, one]));
-  return tenants.map((one) => viewOf(config, one, registrations.get(one.tenant_id)));
+  const paces = await readPaces(state, config);
+  return tenants.map((one) => viewOf(paces, one, registrations.get(one.tenant_id)));
 }
 
 /** Reads one tenant alone. Undefined if neither registry names it. */
@@ -57,7 +62,7 @@ export async function viewTenant(
   const [oldest] = load ? await readBatches(state, id, load.loaded_sequence, 1) : [];
   const lag = oldest ? Math.max(0, Date.now() - oldest.created_at) / 1000 : 0;
   return {
-    ...viewOf(config, tenantStatus(id, load, registration, lag), registration),
+    ...viewOf(await readPaces(state, config), tenantStatus(id, load, registration, lag), registration),
     ...(load?.erased ? ({ condition: "erased", error: load.error } as const) : {}),
     unfinished: load ? await readUnfinished(state, [load]) : [],
   };

@@ -1,11 +1,11 @@
 import { availableParallelism } from "node:os";
 import { isDiskFull, messageOf } from "../base/errors.js";
 import type { Log } from "../base/log.js";
-import { loadEveryOf } from "../config/owned.js";
 import type { Destinations } from "../delivery/destinations.js";
 import { drainTenant, type LoaderOptions } from "../delivery/loader.js";
+import { readPaces } from "../delivery/paces.js";
 import { readMeta } from "../state/meta.js";
-import { ownsDestination, readOwnedWarehouses } from "../state/owned-destinations.js";
+import { ownsDestination } from "../state/owned-destinations.js";
 import type { State } from "../state/sql.js";
 import { type DueTenant, readDueTenants, readLoads, retryNow, type TenantLoad } from "../state/tenant-loads.js";
 import { backoffMs, MAX_FAILURES_ONCE, pause } from "./backoff.js";
@@ -108,11 +108,7 @@ export class Dispatcher {
   async #readPaces(now: number): Promise<ReadonlyMap<string, number>> {
     if (Math.abs(now - this.#paces.readAt) < PACES_EVERY_MS) return this.#paces.byWarehouse;
     const { plan, state } = this.loading;
-    const byWarehouse = new Map(
-      (await readOwnedWarehouses(state)).map(({ name, settings }) => [name, loadEveryOf(settings)]),
-    );
-    for (const [name, one] of plan.config.warehouses)
-      if (one.type !== "unset") byWarehouse.set(name, one.load_every ?? 0);
+    const byWarehouse = await readPaces(state, plan.config);
     this.#paces = { readAt: now, byWarehouse };
     return byWarehouse;
   }

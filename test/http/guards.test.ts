@@ -8,7 +8,13 @@ const json = { "content-type": "application/json" };
 let run: Started;
 let url: string;
 let routes: [path: string, body?: object][];
-const line = { source: "kds", source_account_id: "acme", store_guid: "new-store", company_id: "co", tenant_id: "north" };
+const line = {
+  source: "kds",
+  source_account_id: "acme",
+  store_guid: "new-store",
+  company_id: "co",
+  tenant_id: "north",
+};
 
 beforeAll(async () => {
   await withHeldStore(place);
@@ -112,7 +118,7 @@ describe("the API", () => {
     ["causes/999999", undefined, 404, "No event is held"],
     ["tenants/nobody/batches", undefined, 404, "nobody"],
     ["tenants/nobody/pause", {}, 404, "nobody"],
-    ["tenants/%00/batches", undefined, 400, "tenant: must be"],
+    ["tenants/%00/batches", undefined, 400, "tenant: expected"],
     ["tenants?search=%00", undefined, 400, "NUL"],
     ["tenants?limit=5000", undefined, 400, "limit"],
     ["tenants/north/pause?dry_run=true", {}, 400, "takes no query"],
@@ -126,7 +132,7 @@ describe("the API", () => {
   });
 
   test.each([
-    [{ tenant_id: "../north" }, 400, "mappings.0.tenant_id: must be"],
+    [{ tenant_id: "../north" }, 400, "mappings.0.tenant_id: expected"],
     [{ company_id: "other" }, 422, "Refused: tenant north would be in two companies"],
   ])("maps and registers nothing for %j", async (change, status, message) => {
     const body = { mappings: [{ ...line, ...change }], tenants: [{ tenant_id: "south", tenant_database: "south" }] };

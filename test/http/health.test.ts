@@ -1,7 +1,7 @@
 import { describe, expect, test, vi } from "vitest";
 import { FAILING_MS, HealthWatch } from "../../src/http/health.js";
-import { SILENT_MS } from "../../src/operations/concerns.js";
 import { Reading } from "../../src/http/reading.js";
+import { SILENT_MS } from "../../src/operations/concerns.js";
 
 const NOW = 10_000_000;
 const source = (more) => ({ source: "kds", role: "routing", polledAt: NOW, error: null, reportedAt: NOW, ...more });

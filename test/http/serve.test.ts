@@ -49,7 +49,8 @@ describe("console", () => {
     expect(url).not.toContain(TOKEN);
     place.configure({ no_such_key: 1 });
     await call(url, "mappings", mapping("new-store", "north"));
-    const failure = async () => (await call(url, "status")).concerns.find(({ code }) => code === "change_not_carried_out");
+    const failure = async () =>
+      (await call(url, "status")).concerns.find(({ code }) => code === "change_not_carried_out");
     expect((await until("it fails", failure)).fix).toContain("no_such_key");
   });
 });

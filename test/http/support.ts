@@ -44,3 +44,20 @@ export async function withHeldStore(place: Workspace, store = "new-store") {
   await place.ok("run", "--once");
   return place;
 }
+
+/** Registers the tenants cust_0 and so on, each with the store store-0 and so on. `api` posts a body to a path. */
+export async function registerMany(api, count: number) {
+  for (let first = 0; first < count; first += 1000) {
+    const all = Array.from({ length: Math.min(1000, count - first) }, (_, at) => first + at);
+    const tenants = all.map((at) => ({ tenant_id: `cust_${at}`, tenant_database: `db_${at}` }));
+    const owner = (at) => ({ company_id: "many", tenant_id: `cust_${at}` });
+    const mappings = all.map((at) => ({
+      source: "kds",
+      source_account_id: "many",
+      store_guid: `store-${at}`,
+      ...owner(at),
+    }));
+    const answer = await api("mappings", { tenants, mappings });
+    if (answer.status !== 200) throw new Error(answer.error);
+  }
+}

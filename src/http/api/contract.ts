@@ -1,5 +1,8 @@
 import { z } from "zod";
-import { ID } from "../../model/mapped-tenant.js";
+import { destinationTest } from "../../operations/destination-tests.js";
+import { exportBucketInput, exportBucketView } from "../../operations/export-buckets.js";
+import { identifier as id } from "../../operations/input.js";
+import { ownedWarehouseInput, ownedWarehouseView } from "../../operations/owned-warehouses.js";
 import { TENANT_CONDITIONS } from "../../operations/tenant-views.js";
 import * as records from "./records.js";
 import { listOf } from "./records.js";
@@ -26,7 +29,6 @@ const text = z
   .max(2000)
   .refine((value) => !value.includes("\0"), "must not hold a NUL");
 const name = text.min(1);
-const id = z.string().regex(ID, "must be 1 to 63 of A-Z a-z 0-9 _ -");
 const serial = z.string().regex(/^\d{1,15}$/, "is not an id. Take one from the list");
 const input = z.strictObject;
 
@@ -192,7 +194,12 @@ export const CONTRACT = {
     input: input({
       mappings: mappingLines.min(1),
       tenants: tenantLines.default([]),
-      replace: z.boolean().default(false).describe("Whether a store that has no rows yet may get another tenant, and a registered tenant may be changed."),
+      replace: z
+        .boolean()
+        .default(false)
+        .describe(
+          "Whether a store that has no rows yet may get another tenant, and a registered tenant may be changed.",
+        ),
       dry_run,
     }),
     output: Imported.extend({
@@ -237,6 +244,61 @@ export const CONTRACT = {
     writes: true,
     input: input({ dry_run: mustChoose }),
     output: z.object({ lost: listOf(z.string()), damaged: listOf(z.string()), confirmed: z.boolean() }),
+  },
+
+  "GET /warehouses": {
+    name: "listWarehouses",
+    summary: "List the warehouses that customers own",
+    input: input({ search, tenant: id.optional(), ...paging }),
+    output: pageOf(ownedWarehouseView),
+  },
+  "POST /warehouses": {
+    name: "addWarehouse",
+    summary: "Add a customer's warehouse, or replace its settings",
+    writes: true,
+    input: ownedWarehouseInput.safeExtend({ dry_run }),
+    output: ownedWarehouseView,
+  },
+  "POST /warehouses/{name}/test": {
+    name: "testWarehouse",
+    summary: "Try a warehouse's secret, login and schema",
+    writes: true,
+    input: input({ name: id }),
+    output: destinationTest,
+  },
+  "POST /warehouses/{name}/remove": {
+    name: "removeWarehouse",
+    summary: "Forget a warehouse that its tenant has left",
+    writes: true,
+    input: input({ name: id, dry_run }),
+    output: ownedWarehouseView,
+  },
+  "GET /buckets": {
+    name: "listBuckets",
+    summary: "List the buckets that take tenants' exports",
+    input: input({ search, tenant: id.optional(), ...paging }),
+    output: pageOf(exportBucketView),
+  },
+  "POST /buckets": {
+    name: "setBucket",
+    summary: "Set a tenant's bucket, or change how it is reached",
+    writes: true,
+    input: exportBucketInput.safeExtend({ dry_run }),
+    output: exportBucketView,
+  },
+  "POST /buckets/{tenant}/test": {
+    name: "testBucket",
+    summary: "Write and remove one small object in a tenant's bucket",
+    writes: true,
+    input: input({ tenant: id }),
+    output: destinationTest,
+  },
+  "POST /buckets/{tenant}/remove": {
+    name: "removeBucket",
+    summary: "Take the exports out of a tenant's bucket, and forget it",
+    writes: true,
+    input: input({ tenant: id, abandon: z.boolean().default(false).describe("Leave the exports there."), dry_run }),
+    output: exportBucketView,
   },
 
   "GET /causes": {

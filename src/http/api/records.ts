@@ -31,7 +31,7 @@ export const Setup = named(
   z.object({
     token: z.object({ name: text, access: z.enum(["read-only", "read-write"]) }),
     sources: listOf(text),
-    warehouses: listOf(text).describe("Those that a tenant can be given."),
+    warehouses: listOf(text).describe("Those of the configuration, which any tenant can be given."),
     tables: listOf(z.object({ name: text, key: listOf(text) })),
   }),
 );

@@ -5,6 +5,7 @@ import { markChange } from "../../operations/mark.js";
 import { readMeta } from "../../state/meta.js";
 import { findToken, isCrossSite, type Token } from "../guards.js";
 import { type Listed, ROUTES } from "./contract.js";
+import { DESTINATIONS } from "./destinations.js";
 import { type Context, type Handlers, HttpError } from "./handler.js";
 import { HELD } from "./held.js";
 import { MAPPINGS } from "./mappings.js";
@@ -13,7 +14,7 @@ import { STATUS } from "./status.js";
 import { TENANTS } from "./tenants.js";
 import type { Views } from "./views.js";
 
-const HANDLERS: Handlers<""> = { ...STATUS, ...TENANTS, ...MAPPINGS, ...HELD };
+const HANDLERS: Handlers<""> = { ...STATUS, ...TENANTS, ...MAPPINGS, ...DESTINATIONS, ...HELD };
 
 /** Serves each route of the contract. */
 export function addApi(

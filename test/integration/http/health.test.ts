@@ -29,12 +29,14 @@ test("on a shared state a standby is healthy, maps a store for the router, and i
   await untilSourceIs(url, "standby");
   expect(await probe(url, "/readyz")).toMatchObject({ status: 200, sources: { kds: "standby" }, loader: null });
 
-  const [{ cause }] = (await call(url, "overview")).held;
-  expect((await call(url, `causes/${cause}/events`)).events).toHaveLength(3);
-  await call(url, `causes/${cause}/mapping`, { company_id: "co", tenant_id: "north", dry_run: false });
+  expect((await call(url, "held-events")).items).toHaveLength(3);
+  const store = { source: "kds", source_account_id: "acme", store_guid: "new-store" };
+  const mappings = [{ ...store, company_id: "co", tenant_id: "north" }];
+  expect(await call(url, "mappings", { mappings, dry_run: true })).toMatchObject({ releases: 3 });
+  expect(await call(url, "mappings", { mappings })).toMatchObject({ added: 1 });
   await until(
     "the bump is loaded",
-    async () => (await call(url, "explain", { table: "item_bumps", key: ["bump-2"] }))[0].loaded,
+    async () => (await call(url, "explain", { table: "item_bumps", key: ["bump-2"] })).items[0].loaded,
   );
   await router.stop();
   await untilSourceIs(url, "ok");
@@ -45,7 +47,7 @@ test("on a shared state a standby is healthy, maps a store for the router, and i
   const { text } = await send(url, "/metrics");
   expect(text).toContain("tenant_cdc_state_up 0");
   expect(text).not.toContain("tenant_cdc_events");
-  expect(await call(url, "overview")).toEqual({ status: 500, error: "The state does not answer." });
+  expect(await call(url, "status")).toEqual({ status: 500, error: "The state does not answer." });
   proxy.recover();
   await until("it is ready again", async () => (await probe(url, "/readyz")).status === 200);
 });
