@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { linkTo } from "./address.js";
 import type { Status } from "./api.js";
-import { ago, utc } from "./format.js";
+import { duration, secondsSince, utc } from "./format.js";
 import { Badge, Prose } from "./parts.js";
 
 type Concern = Status["concerns"][number];
@@ -30,12 +30,12 @@ export function Banner({ severity, what, since, fix, now, tenant_id }: BannerPro
         {since !== null && (
           // It changes with each refresh, which a screen reader would read out.
           <span class="since" aria-live="off">
-            Since {utc(since)}, {ago(since, now)}.
+            Since {utc(since)}, {duration(Math.max(1, secondsSince(since, now)))} ago.
           </span>
         )}
       </p>
       <p>
-        <Prose text={fix} /> {tenant_id && <a href={linkTo("tenants", { id: tenant_id })}>Open {tenant_id}</a>}
+        <Prose text={fix} /> {tenant_id && <a href={linkTo("tenants", { id: tenant_id })}>Open {tenant_id} →</a>}
       </p>
     </div>
   );

@@ -3,14 +3,14 @@
  * focus, and the keyboard starts again at the top. This gives it back, or to the nearest thing that is left.
  */
 export function keepFocus(): void {
-  // Nearest first: the focused control, the dialog or card that holds it, and what had the focus before the dialog.
+  // The control that last had the focus, and then what holds it.
   let inPage: readonly Element[] = [];
   let inDialog: readonly Element[] = [];
   document.addEventListener("focusin", ({ target }) => {
     if (!(target instanceof Element)) return;
-    const trail = [target, ...[".card", "dialog", "main"].flatMap((holder) => target.closest(holder) ?? [])];
-    if (target.closest("dialog") === null) inPage = trail;
-    else inDialog = trail;
+    const dialog = target.closest("dialog");
+    if (dialog === null) inPage = [target, ...[".card", "main"].flatMap((holder) => target.closest(holder) ?? [])];
+    else inDialog = [target, dialog];
   });
   document.addEventListener("pointerdown", ({ target }) => {
     if (target instanceof Element && target.closest("dialog") === null) inPage = [];

@@ -18,9 +18,13 @@ export function duration(seconds: number): string {
 }
 
 /** `now` is the server's, since the browser's clock may differ. */
+export function secondsSince(time: string, now: string): number {
+  return Math.round((Date.parse(now) - Date.parse(time)) / 1000);
+}
+
 export function ago(time: string | null, now: string): string {
   if (time === null) return "never";
-  const seconds = Math.round((Date.parse(now) - Date.parse(time)) / 1000);
+  const seconds = secondsSince(time, now);
   return seconds < 10 ? "just now" : `${duration(seconds)} ago`;
 }
 

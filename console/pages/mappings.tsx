@@ -25,7 +25,7 @@ export function MappingsPage({ query }: { readonly query: Query }): VNode {
         />
         Show history
       </label>
-      <Search label="Search stores and tenants" query={query} />
+      <Search label="Search mappings" query={query} />
     </div>
   );
   const none =
@@ -93,10 +93,9 @@ function MappingTable({
         ["Tenant", ({ tenant_id: id }) => (id === null ? "–" : <a href={linkTo("tenants", { id })}>{id}</a>)],
         ["Status", (one) => <StatusBadge mapping={one} withHistory={withHistory} />],
         ["Company", ({ company_id }) => company_id ?? "–"],
-        ["Source", ({ source }) => source],
-        ["Account", ({ source_account_id }) => source_account_id || "–"],
+        ["Source and account", ({ source, source_account_id }) => [source, source_account_id].filter(Boolean).join(" · ")],
         ["Revision", ({ revision }) => revision, "number"],
-        ["Since", ({ updated_at }) => utc(updated_at)],
+        ["Since", ({ updated_at }) => <span title={utc(updated_at)}>{updated_at?.slice(0, 10)}</span>],
         [
           "",
           (one) =>

@@ -167,7 +167,7 @@ function Batches({ id, query }: { readonly id: string; readonly query: Query }):
             ) : (
               <Table
                 records={items}
-                keyOf={(one) => JSON.stringify([one.batch, one.source_account_id, one.table, one.key])}
+                keyOf={(one) => JSON.stringify([one.batch, one.source, one.source_account_id, one.table, one.key])}
                 columns={[
                   ["State", ({ state }) => <Badge tone={state === "pending" ? "plain" : "bad"}>{words(state)}</Badge>],
                   [

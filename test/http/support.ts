@@ -49,8 +49,8 @@ export async function withHeldStore(place: Workspace, store = "new-store") {
 export async function registerMany(api, count: number) {
   for (let first = 0; first < count; first += 1000) {
     const all = Array.from({ length: Math.min(1000, count - first) }, (_, at) => first + at);
-    const tenants = all.map((at) => ({ tenant_id: `cust_${at}`, tenant_database: `db_${at}` }));
-    const owner = (at) => ({ company_id: "many", tenant_id: `cust_${at}` });
+    const tenants = all.map((at) => ({ tenant_id: `cust_${at}`, tenant_database: `db_cust_${at}` }));
+    const owner = (at) => ({ company_id: "co", tenant_id: `cust_${at}` });
     const mappings = all.map((at) => ({
       source: "kds",
       source_account_id: "many",

@@ -49,7 +49,7 @@ export const press = (page, name) => button(page, name).click();
 export const follow = (page, name) => page.getByRole("link", { name, exact: true }).first().click();
 export const field = (page, name) => page.getByRole("dialog").getByLabel(name, { exact: true });
 export const go = (page, hash) => page.evaluate((to) => location.assign(to), hash);
-export const focused = (page) => page.evaluate(() => document.activeElement.innerText);
+export const focused = (page) => page.evaluate(() => document.activeElement.textContent);
 
 /** Waits for the texts of all that a selector finds. */
 export const expectTexts = (page, selector) =>

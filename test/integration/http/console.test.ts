@@ -240,7 +240,7 @@ describe("with no pipeline running", () => {
   test("a store's history is readable on a phone, marks the current owner, and can be shared", async () => {
     await api("mappings/move", { source: "kds", store: "sold", tenant: "cust_20", history: "keep" });
     const page = await openAt("#/mappings", PHONE);
-    await page.getByLabel("Search stores and tenants").fill("sold");
+    await page.getByLabel("Search mappings").fill("sold");
     await page.getByLabel("Show history").check();
     const shared = await open(page.url(), PHONE);
     await signIn(shared, READER);
@@ -370,7 +370,7 @@ test("beside a pipeline: the worst tenant comes first, and a killed pipeline is 
     tenant_id: "broken",
   };
   await call(own, "mappings", { mappings: [line], tenants: [{ tenant_id: "broken", tenant_database: "db_broken" }] });
-  await follow(page, "Open broken");
+  await follow(page, "Open broken →");
   await press(page, "Retry now");
   await see(page, "The retry is recorded");
   await call(own, "tenants/broken/rebuild", {});
@@ -444,7 +444,7 @@ test("with only a router it says that nothing loads, and it shows a direct sourc
   await until("both have batches", async () =>
     (await call(url, "tenants")).items.every((one) => one.pending_batches > 0),
   );
-  await postgres.query("update batches set created_at = created_at - 360000", "state");
+  await postgres.query("update tenant_cdc.batches set created_at = created_at - 360000", "state");
   await expectTexts(page, "#concerns > :first-child").toEqual([
     expect.stringMatching(
       /^Nothing is loading\. Tenant t. and 1 more are behind\. Since .* 6 min ago\..*run --role loader/,
