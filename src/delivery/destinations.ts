@@ -12,6 +12,7 @@ import type { Sql } from "../state/sql.js";
 import { openWarehouse } from "../warehouse/open.js";
 import type { Target, Warehouse } from "../warehouse/warehouse.js";
 import { DeclaredColumns } from "./declared-columns.js";
+import { Outlines } from "./outlines.js";
 import { OwnedDestinations } from "./owned-destinations.js";
 
 export interface Destination {
@@ -22,6 +23,7 @@ export interface Destination {
 
 /** The lake and the warehouses. Each warehouse is opened when a tenant first needs it. */
 export class Destinations {
+  readonly outlines: Outlines = new Outlines();
   readonly #opened = new Map<string, Promise<Warehouse>>();
 
   constructor(
