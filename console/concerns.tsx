@@ -35,7 +35,7 @@ export function Banner({ severity, what, since, fix, now, tenant_id }: BannerPro
         )}
       </p>
       <p>
-        <Prose text={fix} /> {tenant_id && <a href={linkTo("tenants", { id: tenant_id })}>Open {tenant_id} →</a>}
+        <Prose text={fix} /> {tenant_id && <a class="open" href={linkTo("tenants", { id: tenant_id })}>Open {tenant_id} →</a>}
       </p>
     </div>
   );

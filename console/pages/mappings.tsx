@@ -93,7 +93,10 @@ function MappingTable({
         ["Tenant", ({ tenant_id: id }) => (id === null ? "–" : <a href={linkTo("tenants", { id })}>{id}</a>)],
         ["Status", (one) => <StatusBadge mapping={one} withHistory={withHistory} />],
         ["Company", ({ company_id }) => company_id ?? "–"],
-        ["Source and account", ({ source, source_account_id }) => [source, source_account_id].filter(Boolean).join(" · ")],
+        [
+          "Source and account",
+          ({ source, source_account_id }) => [source, source_account_id].filter(Boolean).join(" · "),
+        ],
         ["Revision", ({ revision }) => revision, "number"],
         ["Since", ({ updated_at }) => <span title={utc(updated_at)}>{updated_at?.slice(0, 10)}</span>],
         [

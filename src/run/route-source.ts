@@ -183,7 +183,8 @@ export class SourceKeeper {
   }
 
   #report(): SourcePulse {
-    const polledAt = this.#router?.polledAt ?? this.#polledAt;
+    // A run of tasks alone reads no input, and must not hide how long the source has gone unread.
+    const polledAt = this.routing.plan.mode === "tasks" ? null : (this.#router?.polledAt ?? this.#polledAt);
     const pulse = {
       source: this.name,
       role: this.#role,

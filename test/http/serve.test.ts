@@ -18,6 +18,7 @@ describe("console", () => {
     const started = place.start("console");
     const [url, token] = (await addressOf(started)).split("#token=");
     const api = (path, body?) => call(url, path, body, token);
+    const [stopped] = (await api("status")).concerns;
     const [{ store_guid }] = (await api("causes")).items;
 
     expect(await api("mappings", mapping(store_guid, "north", true))).toMatchObject({ releases: 3, revision: null });
@@ -28,9 +29,9 @@ describe("console", () => {
       error: expect.stringContaining("already mapped to north"),
     });
     await until("they are loaded", async () => {
-      const { events, tenants, sources } = await api("status");
+      const { events, tenants, concerns } = await api("status");
       // The console's own run reads no input, and must not pass for a pipeline.
-      expect(sources[0].condition).toBe("not_running");
+      expect(concerns[0]).toMatchObject({ code: "source_not_running", since: stopped.since });
       return events.routed === 4 && tenants.pending_batches === 0;
     });
 

@@ -10,6 +10,8 @@ import { interruptRouters } from "../../state/meta.js";
 import { unquoted } from "../../values/key.js";
 import { asLines, type Handlers, pageOf, written } from "./handler.js";
 
+const NO_TENANTS = { added: 0, updated: 0, unchanged: 0, revision: null, needs_rebuild: [] };
+
 export const MAPPINGS: Handlers<"mappings"> = {
   "GET /mappings": async (input, { views }) => {
     const found = matching(await views.mappings.read(), input).filter(
@@ -36,7 +38,7 @@ export const MAPPINGS: Handlers<"mappings"> = {
       // Changes take turns from here, so that no other maps the store between the check and the import.
       await interruptRouters(control.state);
       if (!input.replace) await refuseRemapping(control.state, lines);
-      const tenants = await importTenants(control, "api", asLines("tenants", input.tenants), { dryRun: false });
+      const tenants = input.tenants.length === 0 ? NO_TENANTS : await importTenants(control, "api", asLines("tenants", input.tenants), { dryRun: false });
       if (!input.replace && tenants.updated > 0) {
         throw new UsageError("A tenant is already registered differently. Leave it out, or set replace.");
       }
