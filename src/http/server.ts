@@ -58,7 +58,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
       access,
     })),
   ];
-  const upstreams = new Reading(() => readUpstreams(control), UPSTREAMS_FRESH_MS, "A source's database");
+  const upstreams = new Reading(() => readUpstreams(control), () => UPSTREAMS_FRESH_MS, "A source's database");
   const flow = new Flow(state);
   const watch = pulse && new HealthWatch(pulse);
   const app = fastify({ bodyLimit: 1024 * 1024, requestTimeout: 30_000, forceCloseConnections: true });

@@ -16,7 +16,10 @@ interface Overview {
   readonly duringOwnTasks: boolean;
 }
 
-const FRESH_MS = 500;
+/** A slow reading is shared for longer, so that an open console takes about a tenth of a core at most. */
+function freshMs(tookMs: number): number {
+  return Math.min(5000, Math.max(500, 10 * tookMs));
+}
 
 /** The readings that grow with the number of tenants. All callers share them, and each takes a page. */
 export class Views {
@@ -35,8 +38,8 @@ export class Views {
       const status = await readStatus(control, now);
       const duringOwnTasks = Boolean(wasRunning || tasks?.isRunning);
       return { status, tenants: await viewTenants(control, status.tenants), now, duringOwnTasks };
-    }, FRESH_MS);
-    this.causes = new Reading(() => listCauses(control), FRESH_MS);
+    }, freshMs);
+    this.causes = new Reading(() => listCauses(control), freshMs);
     this.mappings = new MappingRevisions(control.state);
   }
 
