@@ -38,7 +38,10 @@ export const MAPPINGS: Handlers<"mappings"> = {
       // Changes take turns from here, so that no other maps the store between the check and the import.
       await interruptRouters(control.state);
       if (!input.replace) await refuseRemapping(control.state, lines);
-      const tenants = input.tenants.length === 0 ? NO_TENANTS : await importTenants(control, "api", asLines("tenants", input.tenants), { dryRun: false });
+      const tenants =
+        input.tenants.length === 0
+          ? NO_TENANTS
+          : await importTenants(control, "api", asLines("tenants", input.tenants), { dryRun: false });
       if (!input.replace && tenants.updated > 0) {
         throw new UsageError("A tenant is already registered differently. Leave it out, or set replace.");
       }
