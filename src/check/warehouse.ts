@@ -1,17 +1,7 @@
 import { codeOf, FatalError, messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
-
-<<<<<<< HEAD
-
 import type { ServerConfig, UnsetWarehouse, WarehouseConfig } from "../config/warehouses.js";
-
-=======
-
-import type { ServerConfig, WarehouseConfig } from "../config/warehouses.js";
 import { OWN_TABLES } from "../warehouse/ledger.js";
-
->>>>>>> main
-
 import type { Connection } from "../warehouse/server/connection.js";
 import { connectionAdvice } from "./advice.js";
 import { requireWritable } from "./folder.js";
