@@ -20,15 +20,9 @@ async function follow(space, lines: string[]) {
   return printed;
 }
 
-/** A tenant has a table only once it has had a row of it. */
 async function keysOf(space, tenant: string) {
-  const loaded = (await space.json("query", tenant, "select table_name from information_schema.tables")).map(
-    ({ table_name }) => table_name,
-  );
-  const selects = [...readConfig(`${FOLDER}/tenant-cdc.yaml`).tables].map(([name, { key }]) =>
-    loaded.includes(name)
-      ? `(select string_agg(${key}::text, ' ' order by ${key}::text) from ${name}) as ${name}`
-      : `null as ${name}`,
+  const selects = [...readConfig(`${FOLDER}/tenant-cdc.yaml`).tables].map(
+    ([name, { key }]) => `(select string_agg(${key}::text, ' ' order by ${key}::text) from ${name}) as ${name}`,
   );
   return (await space.json("query", tenant, `select ${selects.join(", ")}`))[0];
 }
