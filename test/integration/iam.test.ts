@@ -12,13 +12,13 @@ import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from "vite
 import { postgresLogin } from "../../src/base/postgres-login.js";
 import { withReader } from "../../src/init/read-catalog.js";
 import { readQueries } from "../../src/registry/query/read.js";
-import { openSharedJobs } from "../../src/run/shared-jobs.js";
+import { JobQueues } from "../../src/run/job-queues.js";
 import { readMeta } from "../../src/state/meta.js";
 import { openState } from "../../src/state/open.js";
 import { Connection, urlFor } from "../../src/warehouse/server/connection.js";
 import { startMariadb } from "../servers/mariadb.js";
 import { startPostgres } from "../servers/postgres.js";
-import { configWith, silent } from "../support/pipeline.js";
+import { silent } from "../support/pipeline.js";
 import { MAIN, workspace } from "../support/workspace.js";
 
 const folder = mkdtempSync(join(tmpdir(), "tenant-cdc-tls-"));
@@ -105,10 +105,13 @@ describe("RDS", () => {
 
   test("the job queue logs in", async () => {
     await demandToken();
-    const drained = vi.fn(async () => {});
-    const jobs = await openSharedJobs(configWith(), url(), drained, silent);
-    await jobs.add([{ tenant_id: "t", warehouse: "default", attempts: 0, erased: 0 }]);
-    await vi.waitFor(() => expect(drained).toHaveBeenCalledWith("t"), 10_000).finally(() => jobs.close());
+    const queues = await JobQueues.open(url(), 1, silent);
+    const queue = queues.queue("test");
+    await queue.add(["t"]);
+    const job = await queue.take();
+    await job.finish();
+    await queue.close().finally(() => queues.close());
+    expect(job.subject).toBe("t");
   });
 
   test("a tenant's reader logs in by its password, over the same TLS", async () => {
