@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { FatalError } from "../base/errors.js";
-import { one, type Sql, type State } from "./sql.js";
+import { MARK_SECURELY_DELETED, one, type Sql, type State } from "./sql.js";
 
 interface Migration {
   readonly statements: string;
@@ -152,7 +152,19 @@ const MIGRATIONS: readonly Migration[] = [
   create table snapshot_requests (id SERIAL, source_id bigint not null, tables text not null);
   alter table meta add column registry_report text;
 
-  create index scopes_with_drift on scopes (id) where drift is not null
+  create index scopes_with_drift on scopes (id) where drift is not null;
+
+  drop index rows_by_store;
+  create index rows_by_store on source_rows (scope_id, live, store_id THEN_ID) where store_id is not null;
+  create index mappings_by_tenant on mappings (tenant_id);
+  create index chores_by_tenant on chores (tenant_id);
+  create index intents_by_chore on intents (chore_id) where chore_id is not null;
+  create index lake_writes_by_tenant on lake_writes (tenant_id);
+  create index tenants_to_load on tenant_loads (retry_at)
+    where last_sequence > loaded_sequence or must_clear = 1 or must_swap = 1 or owes_export = 1;
+  create index tenants_to_outline on tenant_loads (outlined) where loaded_batch is not null;
+  create index tenants_to_export on tenant_loads (exported_at) where loaded_batch <> coalesce(exported_batch, '');
+  create index tenants_to_write on tenant_loads (unwritten_since) where unwritten_since is not null
   `,
     convert: async (sql) => (await import("./from-format-1.js")).convertFormat1(sql),
   },
@@ -182,7 +194,7 @@ export async function migrate(state: State): Promise<void> {
     if (sql.dialect === "postgres") await sql.all("select pg_advisory_xact_lock(hashtext('tenant-cdc migrations'))");
     const format = await formatOf(sql);
     if (format === 0) {
-      if (sql.dialect === "postgres") await sql.run("create schema if not exists tenant_cdc");
+      await sql.run(sql.dialect === "postgres" ? "create schema if not exists tenant_cdc" : MARK_SECURELY_DELETED);
       await sql.run(
         "create table meta (state_id text not null, format integer not null, revision bigint not null, data_folder text)",
       );

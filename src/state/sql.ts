@@ -37,9 +37,27 @@ export function forAny(statement: string, ...parameters: [...Value[], readonly V
 export interface State extends Sql {
   /** Durable when it returns. Inside it, use only the `sql` given, and do no other I/O. */
   transaction<T>(work: (sql: Sql) => Promise<T>): Promise<T>;
-  /** Rewrites the files, so that deleted values are in none of them. */
+  /** Takes what is left of deleted and overwritten values out of the files. */
   compact(): Promise<void>;
   close(): Promise<void>;
+}
+
+/** Notes in a SQLite file that all of it was written with `secure_delete` on. Release 0.1.0 wrote without. */
+export const MARK_SECURELY_DELETED: string = "pragma user_version = 1";
+
+/** As `tuples`, for many rows with no bytes. One text crosses from SQLite's driver in two thirds of the time that its values would. */
+export async function manyTuples<T extends readonly PlainValue[]>(
+  sql: Sql,
+  names: readonly string[],
+  query: string,
+  parameters: readonly Parameter[] = [],
+): Promise<T[]> {
+  if (sql.dialect === "postgres") return sql.tuples<T>(query, parameters);
+  const [[text] = ["[]"]] = await sql.tuples<[string]>(
+    `select json_group_array(json_array(${names})) from (${query})`,
+    parameters,
+  );
+  return JSON.parse(text);
 }
 
 export async function one<T>(sql: Sql, text: string, parameters?: readonly Parameter[]): Promise<T | undefined> {
@@ -56,6 +74,11 @@ export function clock({ dialect }: Sql): string {
   return dialect === "sqlite"
     ? "cast(unixepoch('subsec') * 1000 as integer)"
     : "cast(extract(epoch from clock_timestamp()) * 1000 as bigint)";
+}
+
+/** `in (subquery)`, for a few values that are to be looked up. PostgreSQL may make a join of an `in`, and go through the whole table. */
+export function among({ dialect }: Sql, subquery: string): string {
+  return dialect === "sqlite" ? `in (${subquery})` : `= any(array(${subquery}))`;
 }
 
 /** Cuts rows into groups of `size`. What is left over goes in tens and ones, so that few statements are prepared. */

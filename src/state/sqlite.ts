@@ -1,8 +1,10 @@
+import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
 import { type Database, isBusy, openDatabase, type Statement } from "../base/sqlite-driver.js";
 import { type BulkTable, groupsOf, insertText, type Parameter, type Sql, type State, type Value } from "./sql.js";
 
-const WAIT_FOR_LOCK_MS = 120_000;
+export const WAIT_FOR_LOCK_MS: number = 120_000;
 const ROWS_AT_ONCE = 100;
 
 const PRAGMAS = [
@@ -14,6 +16,8 @@ const PRAGMAS = [
   "cache_size = -49152",
   // Otherwise a large statement writes copies of customers' rows to the system's temporary folder.
   "temp_store = memory",
+  // An erasure then has no need to rewrite the file. See `sqlite-compact.ts`.
+  "secure_delete = on",
   "wal_autocheckpoint = 16384",
   "journal_size_limit = 268435456",
 ];
@@ -95,6 +99,19 @@ function bind(value: Parameter): Bound {
   return value;
 }
 
+const COMPACT = fileURLToPath(new URL("../../dist/state/sqlite-compact.js", import.meta.url));
+
+/** `file` is null for a database in memory. */
+function compact(file: string | null): Promise<void> {
+  return new Promise((resolve, reject) => {
+    if (file === null) resolve();
+    else
+      execFile(process.execPath, [COMPACT, file], (error, cause) =>
+        error ? reject(new Error(cause || error.message)) : resolve(),
+      );
+  });
+}
+
 /** `file` may be `:memory:`, or a `file:` URI. */
 export async function openSqlite(file: string): Promise<State> {
   const database = openDatabase(file);
@@ -136,16 +153,7 @@ export async function openSqlite(file: string): Promise<State> {
     run: (sql, parameters) => transaction((inner) => inner.run(sql, parameters)),
     insert: (table, rows, onConflict) => transaction((inner) => inner.insert(table, rows, onConflict)),
     transaction,
-    compact: () =>
-      inTurn(async () => {
-        // The copy that a vacuum makes is as large as the state.
-        await whenFree(() => database.exec("pragma temp_store = file; vacuum; pragma temp_store = memory"));
-        const deadline = Date.now() + WAIT_FOR_LOCK_MS;
-        while ((await connection.tuples<[number]>("pragma wal_checkpoint(truncate)"))[0]?.[0] !== 0) {
-          if (Date.now() > deadline) throw new Error("another program keeps reading the state. Close it");
-          await sleep(10);
-        }
-      }),
+    compact: async () => compact(database.location()),
     close: () =>
       inTurn(async () => {
         if (database.isOpen) database.close();
