@@ -93,8 +93,7 @@ export async function withdrawExport(sql: Sql, lake: Lake, tenant: MappedTenant)
 }
 
 export async function storesOf(sql: Sql, tenantId: string): Promise<string[]> {
-  const mappings = await readMappings(sql);
-  return mappings.filter(({ tenant_id, status }) => tenant_id === tenantId && status !== "erased").map(storeNameOf);
+  return (await readMappings(sql, tenantId)).filter(({ status }) => status !== "erased").map(storeNameOf);
 }
 
 /** Writes a tenant's tables and histories, from one snapshot, as Parquet under curated/, and removes all else there. */

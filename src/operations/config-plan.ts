@@ -36,6 +36,8 @@ const PAGE_ROWS = 2000;
 
 /** Tells what `applyConfig` would do, by doing it on a copy. The state is only read. */
 export async function planConfig({ config, state }: Pick<Control, "config" | "state">): Promise<ConfigPlan> {
+  if ((await readChanges(state, config, true)).length === 0)
+    return { ...summarize([], config), tenants: [], unowned: [], columns: [] };
   const rehearsal = await Rehearsal.open();
   try {
     const { changes, columns, affected } = await inSnapshot(state, async (sql) => {

@@ -8,6 +8,7 @@ import type { Directory, Mapping } from "../registry/directory.js";
 import type { Values } from "../rows/content.js";
 import { readMeta } from "../state/meta.js";
 import { readMappingHistory, readRegistries } from "../state/registries.js";
+import { STANDING } from "../state/row-record.js";
 import { rowsOwnedBy } from "../state/rows.js";
 import { readSources } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
@@ -15,10 +16,45 @@ import { SourceReader } from "./view.js";
 
 const PAGE_SIZE = 5000;
 
+/** One source's reader, with its scopes arranged so that a tenant's are found without going through all the others'. */
+class SourceScopes {
+  readonly tables: readonly string[];
+  /** By tenant, the accounts whose shared rows it gets. */
+  readonly #listeners: ReadonlyMap<string, readonly { readonly account: string }[]>;
+
+  constructor(readonly reader: SourceReader) {
+    const { scopes, accounts } = reader.catalog;
+    this.tables = [...new Set([...scopes.values()].map(({ table }) => table))];
+    this.#listeners = groupBy(
+      [...accounts.values()].flatMap(({ name, audience }) =>
+        [...(audience?.keys() ?? [])].map((tenant) => ({ tenant, account: name })),
+      ),
+      ({ tenant }) => tenant,
+    );
+  }
+
+  /** `mappings` are all that the tenant has had, since rows follow a move only when the router gets to them. */
+  ownersOf(tenantId: string, mappings: readonly Mapping[]): Owner[] {
+    const owners = [
+      // A source that declares no account keeps its rows under the empty one, whatever account a mapping names.
+      ...mappings.flatMap(({ source_account_id, store_guid: store }) =>
+        [source_account_id, ""].map((account) => ({ account, store })),
+      ),
+      ...(this.#listeners.get(tenantId) ?? []).map(({ account }) => ({ account, store: EVERYONE })),
+    ];
+    return [...new Map(owners.map((one) => [JSON.stringify(one), one])).values()];
+  }
+}
+
+interface Owner {
+  readonly account: string;
+  readonly store: string;
+}
+
 interface Part {
   readonly reader: SourceReader;
-  /** Every store that the tenant has had, since rows follow a move only when the router gets to them. */
-  readonly stores: readonly string[];
+  readonly tables: readonly string[];
+  readonly owners: readonly Owner[];
 }
 
 /** Opens the rows of one tenant after another. What they all need is read again only when the state has changed. */
@@ -26,7 +62,7 @@ export class TenantRowsOpener {
   #registries:
     | { readonly revision: number; readonly directory: Directory; readonly byTenant: Map<string, Mapping[]> }
     | undefined;
-  readonly #readers = new Map<number, readonly [version: string, SourceReader]>();
+  readonly #sources = new Map<number, readonly [version: string, SourceScopes]>();
 
   constructor(private readonly sql: Sql) {}
 
@@ -41,11 +77,11 @@ export class TenantRowsOpener {
     const parts: Part[] = [];
     for (const source of await readSources(sql)) {
       const version = `${revision} ${source.turn}`;
-      const [known, cached] = this.#readers.get(source.id) ?? [];
-      const reader = (known === version && cached) || (await SourceReader.open(sql, source, directory));
-      this.#readers.set(source.id, [version, reader]);
-      const own = (byTenant.get(tenantId) ?? []).flatMap((one) => (one.source === source.name ? one.store_guid : []));
-      parts.push({ reader, stores: [...new Set([...own, EVERYONE])] });
+      const [known, cached] = this.#sources.get(source.id) ?? [];
+      const scopes = (known === version && cached) || new SourceScopes(await SourceReader.open(sql, source, directory));
+      this.#sources.set(source.id, [version, scopes]);
+      const own = (byTenant.get(tenantId) ?? []).filter((one) => one.source === source.name);
+      parts.push({ reader: scopes.reader, tables: scopes.tables, owners: scopes.ownersOf(tenantId, own) });
     }
     return new TenantRows(sql, tenantId, parts);
   }
@@ -60,9 +96,7 @@ export class TenantRows {
     private readonly tenantId: string,
     private readonly parts: readonly Part[],
   ) {
-    this.tables = [
-      ...new Set(parts.flatMap(({ reader }) => [...reader.catalog.scopes.values()].map(({ table }) => table))),
-    ];
+    this.tables = [...new Set(parts.flatMap(({ tables }) => tables))];
   }
 
   /** What the column policy in force gives the tenant of a row. */
@@ -82,19 +116,17 @@ export class TenantRows {
     table: string,
     wanted = (row: Row, _source: string): boolean => row.tenant === this.tenantId,
   ): AsyncGenerator<(readonly [source: string, row: Row])[]> {
-    for (const { reader, stores } of this.parts) {
+    for (const { reader, owners } of this.parts) {
       const { catalog } = reader;
-      for (const scope of [...catalog.scopes.values()].filter((one) => one.table === table)) {
-        for (const store of stores) {
-          const storeId = catalog.findNameId(store);
-          if (storeId === undefined || (store === EVERYONE && !scope.account.audience?.has(this.tenantId))) continue;
-          const isWanted = (row: Row): boolean =>
-            row.copies === null ? wanted(row, catalog.source) : this.#hasThrough(row, store);
-          for await (const rows of reader.pages((last) =>
-            rowsOwnedBy(this.sql, scope.id, storeId, last?.id ?? 0, PAGE_SIZE),
-          )) {
-            yield rows.filter((row) => row.live !== null && isWanted(row)).map((row) => [catalog.source, row]);
-          }
+      for (const { account, store } of owners) {
+        const [scope, storeId] = [catalog.findScope(account, table), catalog.findNameId(store)];
+        if (scope === undefined || storeId === undefined) continue;
+        const isWanted = (row: Row): boolean =>
+          row.copies === null ? wanted(row, catalog.source) : this.#hasThrough(row, store);
+        for await (const rows of reader.pages((last) =>
+          rowsOwnedBy(this.sql, scope.id, storeId, last?.id ?? 0, PAGE_SIZE, [STANDING.live]),
+        )) {
+          yield rows.filter((row) => row.live !== null && isWanted(row)).map((row) => [catalog.source, row]);
         }
       }
     }

@@ -7,6 +7,15 @@ import type { Row } from "./row.js";
 import { bury, settle } from "./settle.js";
 import type { Window } from "./window.js";
 
+/** Whether `truncateRow` could do anything to the row. The state keeps the others out of a truncate's scan. */
+export function concernsTruncate(row: Row): boolean {
+  return canBeBuried(row) || row.past?.vanishedAfter !== undefined;
+}
+
+function canBeBuried(row: Row): boolean {
+  return row.exists || row.content.state === "cascaded";
+}
+
 /** The visit to each row of a table that has been truncated. */
 export function truncateRow(window: Window, row: Row): void {
   const { floor } = row.scope;
@@ -20,7 +29,7 @@ export function truncateRow(window: Window, row: Row): void {
   ) {
     disproveEarlierLife(window, row, floor);
   }
-  if (floor === null || !(row.exists || row.content.state === "cascaded") || !isTruncated(row, row.scope)) return;
+  if (floor === null || !canBeBuried(row) || !isTruncated(row, row.scope)) return;
   catchUp(window, row, floor.arrival);
   forgetCascade(window, row);
   buryTruncated(window, row);

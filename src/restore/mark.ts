@@ -47,36 +47,43 @@ export class BehindMark extends Error {
   }
 }
 
+type MarkObject = readonly [path: LakePath, bytes: Buffer];
+
 interface Mark {
   readonly path: LakePath;
-  /** Undefined if the object is damaged. */
-  readonly decisions: readonly Decision[] | undefined;
+  /** Its decisions that the state lacks. Undefined if the object is damaged. */
+  readonly lost: readonly Decision[] | undefined;
 }
 
 /** The state and its marks at one moment. */
 export class Comparison implements Loss {
   readonly lost: readonly Decision[];
   readonly damaged: readonly string[];
+  readonly #marks: readonly Mark[];
   readonly #own: { readonly path: LakePath; readonly bytes: Buffer } | undefined;
 
   private constructor(
     private readonly lake: Lake,
     stateId: string,
-    private readonly marks: readonly Mark[],
-    private readonly decisions: Decisions,
+    objects: readonly MarkObject[],
+    decisions: Decisions,
   ) {
     const { inForce } = decisions;
     const revision = inForce.reduce((most, one) => Math.max(most, one.revision), 0);
     const bytes = Buffer.from(`${JSON.stringify({ format: FORMAT, revision, decisions: inForce })}\n`);
     this.#own = revision === 0 ? undefined : { path: pathOf(stateId, bytes), bytes };
-    const lost = marks.flatMap((mark) => mark.decisions ?? []).filter((one) => !decisions.includes(one));
+    // The usual mark is the state's own. That has lost nothing, and with many stores would take a second to go through.
+    const marks = objects.map(([path, bytes]): Mark => {
+      if (path !== pathOf(stateId, bytes)) return { path, lost: undefined };
+      return { path, lost: path === this.#own?.path ? [] : parseMark(bytes).filter((one) => !decisions.includes(one)) };
+    });
+    this.#marks = marks;
+    const lost = marks.flatMap((mark) => mark.lost ?? []);
     this.lost = [...new Map(lost.map((one) => [describeDecision(one), one])).values()].sort(
       (a, b) => a.revision - b.revision,
     );
     // The name of a damaged mark may still show that it held just what the state does.
-    this.damaged = marks.flatMap(({ path, decisions }) =>
-      decisions || path === this.#own?.path ? [] : lake.locate(path),
-    );
+    this.damaged = marks.flatMap(({ path, lost }) => (lost || path === this.#own?.path ? [] : lake.locate(path)));
   }
 
   /** Writes nothing. The marks are read first, so that one of a change that commits meanwhile is not taken for a loss. */
@@ -88,17 +95,17 @@ export class Comparison implements Loss {
 
   /** Brings the mark up to the state. What the state has lost stays in the lake. */
   record(): Promise<void> {
-    return this.#replace(this.marks.filter(({ decisions }) => decisions?.every((one) => this.decisions.includes(one))));
+    return this.#replace(this.#marks.filter(({ lost }) => lost?.length === 0));
   }
 
   /** Makes the state's decisions the only ones, so that what it has lost is forgotten. */
   overrule(): Promise<void> {
-    return this.#replace(this.marks);
+    return this.#replace(this.#marks);
   }
 
   async #replace(marks: readonly Mark[]): Promise<void> {
     const own = this.#own;
-    if (own && !this.marks.some(({ path, decisions }) => path === own.path && decisions))
+    if (own && !this.#marks.some(({ path, lost }) => path === own.path && lost))
       await this.lake.put(own.path, own.bytes);
     await this.lake.remove(marks.flatMap(({ path }) => (path === own?.path ? [] : path)));
   }
@@ -135,15 +142,13 @@ function pathOf(stateId: string, bytes: Buffer): LakePath {
   return markPath(stateId, hash("sha256", bytes).slice(0, 32));
 }
 
-async function readMarks(lake: Lake, stateId: string): Promise<Mark[]> {
+async function readMarks(lake: Lake, stateId: string): Promise<MarkObject[]> {
   for (let listing = 0; listing < MAX_LISTINGS; listing++) {
     const objects: [LakePath, Buffer | undefined][] = [];
     for await (const path of lake.list(markPrefix(stateId))) {
       if (MARK_NAME.test(path)) objects.push([path, await lake.get(path)]);
     }
-    const marks = objects.flatMap(([path, bytes]): Mark[] =>
-      bytes ? [{ path, decisions: path === pathOf(stateId, bytes) ? parseMark(bytes) : undefined }] : [],
-    );
+    const marks = objects.flatMap(([path, bytes]): MarkObject[] => (bytes ? [[path, bytes]] : []));
     // One that has gone was replaced by a mark that this listing may have missed.
     if (marks.length === objects.length) return marks;
   }

@@ -3,6 +3,7 @@ import { visitChild } from "../ownership/children.js";
 import { resendToAll } from "../ownership/resend.js";
 import { settle } from "../ownership/settle.js";
 import { truncateRow } from "../ownership/truncate.js";
+import { STANDING } from "../state/row-record.js";
 import { childrenAfter, childrenOf } from "../state/rows.js";
 import { clearReplaced } from "./drift.js";
 import { discardPage, erasePage, replayPage } from "./held-tasks.js";
@@ -112,7 +113,7 @@ export class Agenda {
       case "erase_held":
         return eraseHeldPage(pager, task);
       case "truncate":
-        return scanTable(pager, task, truncateRow);
+        return scanTable(pager, task, truncateRow, [STANDING.live, STANDING.notLive]);
       case "settle":
         return scanTable(pager, task, settle);
       case "start_history":

@@ -15,6 +15,7 @@ import type { Row } from "../ownership/row.js";
 import { jointOwnersOf, settle } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { readFailedRows } from "../state/failed-rows.js";
+import type { Standing } from "../state/row-record.js";
 import { claimantsOf, rowsOfCause, rowsOfScope, rowsOwnedBy } from "../state/rows.js";
 import { retryRow } from "./discard.js";
 
@@ -27,8 +28,12 @@ export async function scanTable(
   pager: Pager,
   task: ScopeScan,
   visit: (window: Window, row: Row) => void,
+  standings?: readonly Standing[],
 ): Promise<boolean> {
-  const last = await pager.visit(await rowsOfScope(pager.sql, task.scope, task.after, pager.pageSize), visit);
+  const last = await pager.visit(
+    await rowsOfScope(pager.sql, task.scope, task.after, pager.pageSize, standings),
+    visit,
+  );
   if (last !== undefined) task.after = [last.storeId, last.id];
   return last !== undefined;
 }

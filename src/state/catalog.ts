@@ -1,4 +1,4 @@
-import { type Cause, copyOutOfChunk, type Name, SourceCatalog } from "../rows/catalog.js";
+import { type Cause, copyOutOfChunk, SourceCatalog } from "../rows/catalog.js";
 import type { Listener, Scope } from "../rows/scope.js";
 import { type Drift, noFacts, type TableFacts } from "../rows/table-facts.js";
 import { thinTimeline } from "../rows/timeline.js";
@@ -83,7 +83,7 @@ export async function readCatalog(sql: Sql, source: SourceRecord): Promise<Sourc
       timeline: (points ?? []).map(([rank, time]: [string | null, number]) => ({ rank, time })),
     });
   }
-  for (const name of await sql.all<Name>(`select id, text from names ${own}`, range)) catalog.addName(name);
+  for (const [id, text] of await read<[number, string]>(NAMES)) catalog.addName({ id, text });
   for (const cause of await selectCauses(sql, own, range)) catalog.addCause(cause);
   return catalog;
 }

@@ -96,8 +96,8 @@ export async function requestRebuild(sql: Sql, tenant: string): Promise<void> {
 export async function readChores(sql: Sql, tenantId?: string): Promise<ChoreRecord[]> {
   const rows = await sql.tuples<[number, string, string, number, number]>(
     `select id, tenant_id, chore, after_sequence, (select count(*) from intents where chore_id = chores.id)
-     from chores where tenant_id = coalesce(?, tenant_id) order by id`,
-    [tenantId ?? null],
+     from chores ${tenantId === undefined ? "" : "where tenant_id = ?"} order by id`,
+    tenantId === undefined ? [] : [tenantId],
   );
   return rows.map(([id, tenant_id, chore, after_sequence, intents]) => ({
     id,

@@ -9,7 +9,7 @@ import type { Sql } from "./sql.js";
 // Removes the records of rows that were deleted long ago. One that another row names stays, as it still places that row. So do
 // those with held events.
 
-const UNUSED = `live = 0 and cause_id is null and image is null and held_image is null
+const UNUSED = `live < 1 and cause_id is null and image is null and held_image is null
   and not exists (select 1 from source_rows child where child.parent_id = r.id)
   and not exists (select 1 from claims where target_id = r.id)
   and not exists (select 1 from held_events where row_id = r.id)`;

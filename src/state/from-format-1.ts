@@ -13,7 +13,7 @@ import type { TableFacts } from "../rows/table-facts.js";
 import { hashKey } from "../values/key-value.js";
 import { allowDeliveredCredentials } from "./format-1-credentials.js";
 import type { Extra, Newest } from "./row-record.js";
-import { LINKS, NO_EVENT } from "./row-record.js";
+import { LINKS, NO_EVENT, STANDING } from "./row-record.js";
 import type { Definition, Setup } from "./setup.js";
 import { sourceIdOf } from "./sources.js";
 import { one, replacing, type Sql, type Value } from "./sql.js";
@@ -225,7 +225,7 @@ type OldRow = [
 async function convertRows(sql: Sql, surveys: ReadonlyMap<number, Survey>): Promise<void> {
   const text = `select id, scope_id, key_hash, parent_id, row_key, newest, extra, live, cause_id from source_rows
     where id > ? order by id limit ?`;
-  const changed = ["key_hash", "newest", "extra"];
+  const changed = ["key_hash", "newest", "extra", "live"];
   for (let after: number | undefined = 0; after !== undefined; ) {
     const page: OldRow[] = await sql.tuples(text, [after, PAGE_SIZE]);
     const converted = page.map(([id, scopeId, oldHash, parentId, key, oldNewest, oldExtra, live, causeId]): Value[] => {
@@ -251,7 +251,8 @@ async function convertRows(sql: Sql, surveys: ReadonlyMap<number, Survey>): Prom
         oldExtra === null && (arrival === null || !isErasedKey(key))
           ? null
           : convertExtra(oldExtra ?? "", live === 1, key);
-      return [id, scopeId, hash, arrival === null ? NO_EVENT : JSON.stringify(newest), extra];
+      const standing = live === 0 && extra === null ? STANDING.gone : live;
+      return [id, scopeId, hash, arrival === null ? NO_EVENT : JSON.stringify(newest), extra, standing];
     });
     await sql.insert(
       { name: "source_rows", columns: ["id", "scope_id", ...changed] },

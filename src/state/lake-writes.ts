@@ -136,7 +136,7 @@ export function readLakeBacklog(sql: Sql): Promise<LakeBacklog[]> {
 /** The unwritten bytes of all tenants but those whose own folder fails, and an error of the whole lake if it has one. */
 export async function readSharedBacklog(sql: Sql): Promise<{ bytes: number; error: string | null }> {
   const text = `select coalesce(sum(unwritten_bytes), 0) as bytes, max(lake_error) as error
-    from tenant_loads where coalesce(lake_fault, 'lake') = 'lake'`;
+    from tenant_loads where unwritten_since is not null and coalesce(lake_fault, 'lake') = 'lake'`;
   return (await one(sql, text)) ?? { bytes: 0, error: null };
 }
 

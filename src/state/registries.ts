@@ -1,11 +1,10 @@
 import { MappedTenant } from "../model/mapped-tenant.js";
 import type { Registries } from "../registry/directory.js";
-import { Directory, type Mapping, type Registration, storeNameOf } from "../registry/directory.js";
+import { Directory, type Mapping, type MappingStatus, type Registration, storeNameOf } from "../registry/directory.js";
 import type { Registered } from "../registry/rules.js";
 import { readAudit } from "./audit.js";
 import { readMeta } from "./meta.js";
-import type { BulkTable, Sql } from "./sql.js";
-import { readLoads } from "./tenant-loads.js";
+import { type BulkTable, manyTuples, type Sql } from "./sql.js";
 
 const STAMP = ["revision", "created_at", "is_current"];
 const MAPPING_COLUMNS = ["source", "source_account_id", "store_guid", "company_id", "tenant_id", "status"] as const;
@@ -25,18 +24,39 @@ export type StoredRegistration = Registration & Revision;
 
 /** Sorted here, since the two databases would sort text differently. */
 function sorted<T>(records: T[], name: (record: T) => string): T[] {
-  return records.sort((a, b) => (name(a) < name(b) ? -1 : name(a) > name(b) ? 1 : 0));
+  const named = records.map((record) => ({ name: name(record), record }));
+  return named.sort((a, b) => (a.name < b.name ? -1 : Number(a.name > b.name))).map(({ record }) => record);
 }
 
-const SELECT_MAPPINGS = `select ${MAPPING_COLUMNS.join(", ")}, revision, created_at from mappings`;
+type MappingTuple = [string, string, string, string, string, MappingStatus, number, number];
 
-export async function readMappings(sql: Sql): Promise<StoredMapping[]> {
-  return sorted(await sql.all<StoredMapping>(`${SELECT_MAPPINGS} where is_current = 1`), storeNameOf);
+async function selectMappings(sql: Sql, where: string, values: readonly string[] = []): Promise<StoredMapping[]> {
+  const names = [...MAPPING_COLUMNS, "revision", "created_at"];
+  const records = await manyTuples<MappingTuple>(sql, names, `select ${names} from mappings ${where}`, values);
+  const mappings = records.map(
+    ([source, source_account_id, store_guid, company_id, tenant_id, status, revision, created_at]) => ({
+      source,
+      source_account_id,
+      store_guid,
+      company_id,
+      tenant_id,
+      status,
+      revision,
+      created_at,
+    }),
+  );
+  return sorted(mappings, storeNameOf);
+}
+
+export function readMappings(sql: Sql, tenantId?: string): Promise<StoredMapping[]> {
+  return tenantId === undefined
+    ? selectMappings(sql, "where is_current = 1")
+    : selectMappings(sql, "where is_current = 1 and tenant_id = ?", [tenantId]);
 }
 
 /** Every revision of every mapping, oldest first. */
 export async function readMappingHistory(sql: Sql): Promise<StoredMapping[]> {
-  return sorted(await sql.all<StoredMapping>(SELECT_MAPPINGS), storeNameOf).sort((a, b) => a.revision - b.revision);
+  return (await selectMappings(sql, "")).sort((a, b) => a.revision - b.revision);
 }
 
 export function readRegistrations(sql: Sql, tenantId?: string): Promise<StoredRegistration[]> {
@@ -51,11 +71,22 @@ export function readRegistrationHistory(sql: Sql): Promise<StoredRegistration[]>
 }
 
 async function selectRegistrations(sql: Sql, where: string, values: readonly string[]): Promise<StoredRegistration[]> {
-  const records = await sql.all<Omit<StoredRegistration, "active"> & { active: number }>(
-    `select tenant_id, tenant_database, warehouse, active, revision, created_at from tenants ${where}`,
+  const names = ["tenant_id", "tenant_database", "warehouse", "active", "revision", "created_at"];
+  const records = await manyTuples<[string, string, string, number, number, number]>(
+    sql,
+    names,
+    `select ${names} from tenants ${where}`,
     values,
   );
-  return sorted(records, ({ tenant_id }) => tenant_id).map((record) => ({ ...record, active: record.active === 1 }));
+  const registrations = records.map(([tenant_id, tenant_database, warehouse, active, revision, created_at]) => ({
+    tenant_id,
+    tenant_database,
+    warehouse,
+    active: active === 1,
+    revision,
+    created_at,
+  }));
+  return sorted(registrations, ({ tenant_id }) => tenant_id);
 }
 
 export async function reviseMappings(
@@ -98,17 +129,27 @@ export async function readRegistries(sql: Sql): Promise<Registries> {
   // The revision comes first: a change that lands in between is then looked at twice, and never missed.
   const { revision } = await readMeta(sql);
   const directory = new Directory(await readMappings(sql), await readRegistrations(sql));
-  const loads = (await readLoads(sql)).filter(({ erased }) => !erased);
-  const replaced = new Directory(await sql.all(`${SELECT_MAPPINGS} where is_current = 0 and status = 'active'`), []);
-  return { revision, directory, replaced, tenants: new Map(loads.map(({ tenant }) => [tenant.tenantId, tenant])) };
+  const tenants = (await readKnownTenants(sql)).filter(({ erased }) => !erased);
+  const replaced = new Directory(await selectMappings(sql, "where is_current = 0 and status = 'active'"), []);
+  const mapped = tenants.map(({ tenantId, companyId }) =>
+    MappedTenant.fromMapping({ tenant_id: tenantId, company_id: companyId }),
+  );
+  return { revision, directory, replaced, tenants: new Map(mapped.map((tenant) => [tenant.tenantId, tenant])) };
+}
+
+async function readKnownTenants(sql: Sql): Promise<Registered["tenants"]> {
+  const names = ["tenant_id", "company_id", "last_sequence", "erased"];
+  const records = await manyTuples<[string, string, number, number]>(sql, names, `select ${names} from tenant_loads`);
+  return sorted(records, ([tenantId]) => tenantId).map(([tenantId, companyId, lastSequence, erased]) => ({
+    tenantId,
+    companyId,
+    hasBatches: lastSequence > 0,
+    erased: erased === 1,
+  }));
 }
 
 export async function readRegistered(sql: Sql): Promise<Registered & { readonly mappings: StoredMapping[] }> {
-  const tenants = (await readLoads(sql)).map(({ tenant, last_sequence, erased }) => ({
-    ...tenant,
-    hasBatches: last_sequence > 0,
-    erased: erased === 1,
-  }));
+  const tenants = await readKnownTenants(sql);
   return { mappings: await readMappings(sql), registrations: await readRegistrations(sql), tenants };
 }
 

@@ -5,6 +5,7 @@ import type { Stamp, Version } from "../model/version.js";
 import { Copies } from "../ownership/copies.js";
 import type { ClaimState, Exposure, Move } from "../ownership/row.js";
 import { Row } from "../ownership/row.js";
+import { concernsTruncate } from "../ownership/truncate.js";
 import type { SourceCatalog } from "../rows/catalog.js";
 import type { Content, Doubts, Held, Past } from "../rows/content.js";
 import { DELETED } from "../rows/content.js";
@@ -28,6 +29,13 @@ export const COMMON: readonly string[] = [
 const RARE: readonly string[] = ["cause_id", "extra", "held_image"];
 
 export const ROW_COLUMNS: readonly string[] = [...COMMON, ...RARE];
+
+/**
+ * The column `live`. A row is `gone` if it is deleted, and a truncate has nothing to learn from it. The index by store has the
+ * column ahead of the store, so that a scan can leave out any number of those rows at no cost.
+ */
+export const STANDING = { live: 1, notLive: 0, gone: -1 } as const;
+export type Standing = (typeof STANDING)[keyof typeof STANDING];
 
 export type StoredRow = [
   id: number,
@@ -163,10 +171,10 @@ export function toRow(record: RowRecord, scope: Scope, catalog: SourceCatalog): 
   row.store = text(record.storeId);
   row.tenant = text(tenantId);
   row.cause = catalog.causes.get(causeId ?? 0) ?? null;
-  const content = contentOf(extra?.content ?? (live === 1 ? LIVE : DELETED), record.image, text(shape));
+  const content = contentOf(extra?.content ?? (live === STANDING.live ? LIVE : DELETED), record.image, text(shape));
   row.content = content;
   if (extra?.had === "any") row.formerHolders = "any";
-  else if (extra?.had !== undefined || live === 0)
+  else if (extra?.had !== undefined || live !== STANDING.live)
     row.formerHolders = [...(extra?.had ?? []), tenantId].flatMap((one) => text(one) ?? []);
   if (extra === undefined) return row;
   if (extra.held !== undefined) {
@@ -212,7 +220,7 @@ export function toValues(row: Row, catalog: SourceCatalog): PlainValue[] {
     // No scan looks for a row that has had no event.
     isUnseen ? null : catalog.nameId(row.store),
     catalog.nameId(row.tenant),
-    content.state === "live" ? 1 : 0,
+    content.state === "live" ? STANDING.live : concernsTruncate(row) ? STANDING.notLive : STANDING.gone,
     row.key,
     isUnseen ? NO_EVENT : newestOf(row, catalog, values?.shape ?? null),
     content.state === "set_aside" ? content.image : (values?.image ?? null),

@@ -1,7 +1,7 @@
 import type { SourceCatalog } from "../rows/catalog.js";
-import type { RowRecord, StoredOwner, StoredRow } from "./row-record.js";
-import { NO_EVENT, ONLY_OWNERS, ROW_COLUMNS, toRecord } from "./row-record.js";
-import type { Parameter, Sql } from "./sql.js";
+import type { RowRecord, Standing, StoredOwner, StoredRow } from "./row-record.js";
+import { NO_EVENT, ONLY_OWNERS, ROW_COLUMNS, STANDING, toRecord } from "./row-record.js";
+import { among, manyTuples, type Parameter, type Sql } from "./sql.js";
 
 // The queries on source_rows. `row-record.ts` has what a record holds.
 
@@ -16,12 +16,10 @@ const SELECTED = [
   "coalesce(octet_length(image), 0) + coalesce(octet_length(held_image), 0) as size",
 ].join(", ");
 
+const NAMES = [...ROW_COLUMNS, "size"];
+
 async function selectFrom(sql: Sql, from: string, parameters: readonly Parameter[]): Promise<RowRecord[]> {
-  const query = `select ${SELECTED} from ${from}`;
-  if (sql.dialect === "postgres") return (await sql.tuples<StoredRow>(query, parameters)).map(toRecord);
-  // One text crosses from SQLite's driver in two thirds of the time that its values would.
-  const all = `select json_group_array(json_array(${ROW_COLUMNS}, size)) from (${query})`;
-  return JSON.parse((await sql.tuples<[string]>(all, parameters))[0]?.[0] ?? "[]").map(toRecord);
+  return (await manyTuples<StoredRow>(sql, NAMES, `select ${SELECTED} from ${from}`, parameters)).map(toRecord);
 }
 
 function select(sql: Sql, where: string, parameters: readonly Parameter[]): Promise<RowRecord[]> {
@@ -48,29 +46,36 @@ export function childrenAfter(sql: Sql, parent: number, after: number, limit: nu
   return select(sql, "parent_id = ? and id > ? order by id limit ?", [parent, after, limit]);
 }
 
-function rowsOfStore(sql: Sql, scope: number, store: number, after: number, limit: number): Promise<RowRecord[]> {
-  return select(sql, "scope_id = ? and store_id = ? and id > ? order by id limit ?", [scope, store, after, limit]);
+const ANY_STANDING: readonly Standing[] = Object.values(STANDING);
+
+/** The first of the records that one index has in the order `columns`. Its last parameter is the limit. */
+function firstOf(table: string, columns: string, where: string): string {
+  return `select * from (select ${columns} from ${table} where ${where} order by ${columns} limit ?) as page`;
 }
 
-/** The rows of one table that a store owns, solely or jointly, in order of id. */
+/** The rows of one table that a store owns, solely or jointly, in order of id. `standings` narrows only the sole ones. */
 export function rowsOwnedBy(
   sql: Sql,
   scope: number,
   store: number,
   after: number,
   limit: number,
+  standings: readonly Standing[] = ANY_STANDING,
 ): Promise<RowRecord[]> {
-  const page = (table: string, id: string): string =>
-    `select id from (select ${id} as id from ${table} where scope_id = ? and store_id = ? and ${id} > ? order by ${id} limit ?) as page`;
-  const bounds = [scope, store, after, limit];
-  const ids = `${page("source_rows", "id")} union all ${page("row_owners", "row_id")}`;
-  return select(sql, `id in (${ids}) order by id limit ?`, [...bounds, ...bounds, limit]);
+  const ranges = [
+    ...standings.map((live) =>
+      firstOf("source_rows", "id", `scope_id = ? and live = ${live} and store_id = ? and id > ?`),
+    ),
+    firstOf("row_owners", "row_id", "scope_id = ? and store_id = ? and row_id > ?"),
+  ];
+  const bounds = ranges.flatMap(() => [scope, store, after, limit]);
+  return select(sql, `id ${among(sql, ranges.join(" union all "))} order by id limit ?`, [...bounds, limit]);
 }
 
 /** The rows that point at a claimed row, in order of id. */
 export function claimantsOf(sql: Sql, target: number, after: number, limit: number): Promise<RowRecord[]> {
   const ids = "select row_id from claims where target_id = ? and row_id > ? order by row_id limit ?";
-  return select(sql, `id in (${ids}) order by id`, [target, after, limit]);
+  return select(sql, `id ${among(sql, ids)} order by id`, [target, after, limit]);
 }
 
 /** In order of store, then id. A joint row, or one that is nobody's, has the store 0. */
@@ -79,10 +84,20 @@ export async function rowsOfScope(
   scope: number,
   [store, id]: readonly [number, number],
   limit: number,
+  standings: readonly Standing[] = ANY_STANDING,
 ): Promise<RowRecord[]> {
-  const rest = await rowsOfStore(sql, scope, store, id, limit);
-  if (rest.length > 0) return rest;
-  return select(sql, "scope_id = ? and store_id > ? order by store_id, id limit ?", [scope, store, limit]);
+  const page = (where: string, order: string, ...values: number[]): Promise<RowRecord[]> => {
+    const ranges = standings.map((live) =>
+      firstOf("source_rows", "store_id, id", `scope_id = ? and live = ${live} and ${where}`),
+    );
+    const ids = `select id from (${ranges.join(" union all ")}) as merged order by store_id, id limit ?`;
+    return select(sql, `id ${among(sql, ids)} order by ${order}`, [
+      ...ranges.flatMap(() => [scope, ...values, limit]),
+      limit,
+    ]);
+  };
+  const rest = await page("store_id = ? and id > ?", "id", store, id);
+  return rest.length > 0 ? rest : page("store_id > ?", "store_id, id", store);
 }
 
 export function rowsOfCause(sql: Sql, cause: number, after: number, limit: number): Promise<RowRecord[]> {
@@ -122,7 +137,8 @@ export async function tenantsOfStore(
   store: string,
 ): Promise<string[]> {
   const found = await sql.tuples<[number]>(
-    "select distinct tenant_id from source_rows where scope_id in (?*) and store_id in (?*) and tenant_id > 0",
+    `select distinct tenant_id from source_rows
+     where scope_id in (?*) and live in (${ANY_STANDING}) and store_id in (?*) and tenant_id > 0`,
     [catalog.scopesOf(account).map(({ id }) => id), catalog.findStoreIds(store)],
   );
   return found.flatMap(([id]) => catalog.texts.get(id) ?? []);

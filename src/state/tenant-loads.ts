@@ -1,6 +1,6 @@
 import { MappedTenant } from "../model/mapped-tenant.js";
 import { OUTLINES_REVISION } from "./outlines.js";
-import { type BulkTable, replacing, type Sql } from "./sql.js";
+import { among, type BulkTable, replacing, type Sql } from "./sql.js";
 
 /** How far a mapped tenant's batches have been loaded. */
 export interface TenantLoad {
@@ -42,8 +42,9 @@ export interface TenantLoad {
 
 type LoadRecord = Omit<TenantLoad, "tenant"> & { readonly tenant_id: string; readonly company_id: string };
 
-function toLoad({ tenant_id, company_id, ...rest }: LoadRecord): TenantLoad {
-  return { tenant: MappedTenant.fromMapping({ tenant_id, company_id }), ...rest };
+/** It keeps the record, as a copy of each would take longer than the query. */
+function toLoad(record: LoadRecord): TenantLoad {
+  return Object.assign(record, { tenant: MappedTenant.fromMapping(record) });
 }
 
 export async function readLoads(sql: Sql): Promise<TenantLoad[]> {
@@ -75,6 +76,17 @@ export interface DueTenant {
 }
 
 /**
+ * Finds by an index each tenant that has any reason to be due, so that an idle one costs nothing. The conditions must stay as the
+ * partial indexes spell them.
+ */
+const MAY_BE_DUE = `
+  select tenant_id from tenant_loads
+    where retry_at <= ? and (last_sequence > loaded_sequence or must_clear = 1 or must_swap = 1 or owes_export = 1)
+  union all select tenant_id from tenant_loads where loaded_batch is not null and outlined < (${OUTLINES_REVISION})
+  union all select tenant_id from tenant_loads where exported_at < ? and loaded_batch <> coalesce(exported_batch, '')
+  union all select tenant_id from chores`;
+
+/**
  * The tenants that a loader can do something for, those that have waited longest first.
  * `exportBefore` makes due those whose changed tables were last exported before then.
  */
@@ -85,7 +97,7 @@ export function readDueTenants(sql: Sql, now: number, exportBefore: number): Pro
          when b.created_at < l.loaded_at then b.created_at else coalesce(l.loaded_at, 0) end as waiting_since
      from tenant_loads l left join tenants t on t.tenant_id = l.tenant_id and t.is_current = 1
      left join batches b on b.tenant_id = l.tenant_id and b.sequence = l.loaded_sequence + 1
-     where l.retry_at <= ? and (
+     where l.tenant_id ${among(sql, MAY_BE_DUE)} and l.retry_at <= ? and (
        (t.active = 1 and l.paused = 0 and l.erased = 0 and (l.last_sequence > l.loaded_sequence or l.must_clear = 1
          or (l.must_swap = 1 and l.tenant_id not in (select tenant_id from chores where chore = '{"kind":"rebuild"}'))
          or (l.loaded_batch is not null and l.outlined < (${OUTLINES_REVISION}))
@@ -96,7 +108,7 @@ export function readDueTenants(sql: Sql, now: number, exportBefore: number): Pro
              from tenant_loads where tenant_id = c.tenant_id)
            and not exists (select 1 from intents where chore_id = c.id)))
      order by l.retry_at, coalesce(l.loaded_at, 0), l.tenant_id`,
-    [now, exportBefore],
+    [now, exportBefore, now, exportBefore],
   );
 }
 
