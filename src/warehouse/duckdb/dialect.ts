@@ -78,10 +78,19 @@ export function fieldWriter(type: string): FieldWriter {
   return type === "varchar" || type === "json" ? quoted : same;
 }
 
-/** Reads what `csvChunks` wrote, with nothing left to detection. */
-export function copyFrom(table: string, file: string, bytes: number): string {
+/** The options that read what `csvChunks` wrote, with nothing left to detection. `bytes` is the size of the largest file. */
+export function csvOptions(bytes: number): [name: string, value: string | number | boolean][] {
+  const format = { auto_detect: false, header: false, delim: "','", quote: `'"'`, escape: `'"'`, new_line: "'\\n'" };
   const size = bytes + 1024;
-  const format = `format csv, auto_detect false, header false, delimiter ',', quote '"', escape '"', new_line '\\n'`;
-  const options = `allow_quoted_nulls false, parallel false, max_line_size ${size}, buffer_size ${size}`;
-  return `copy ${table} from ${duckdb.literal(file)} (${format}, ${options})`;
+  return Object.entries({
+    ...format,
+    allow_quoted_nulls: false,
+    parallel: false,
+    max_line_size: size,
+    buffer_size: size,
+  });
+}
+
+export function copyFrom(table: string, file: string, bytes: number): string {
+  return `copy ${table} from ${duckdb.literal(file)} (format csv, ${csvOptions(bytes).map((option) => option.join(" "))})`;
 }

@@ -2,21 +2,21 @@ import { constants, existsSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { copyFile, link, open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { DuckDBConnection } from "@duckdb/node-api";
-import { FatalError, messageOf, UsageError } from "../../base/errors.js";
+import { messageOf, UsageError } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
 import type { Tables } from "../../config/tables.js";
 import { ID } from "../../model/mapped-tenant.js";
-import { type CatalogTable, pageRows, withoutStaged } from "../catalog.js";
+import { type CatalogTable, withoutStaged } from "../catalog.js";
 import { clearTables, wholeTables } from "../clear.js";
 import * as ledgers from "../ledger.js";
 import { merge } from "../merge.js";
 import { nothingLoaded } from "../query.js";
 import { releaseScratch, scratchPath, sweepScratch } from "../scratch.js";
-import { renderedColumns } from "../statements.js";
 import type { Ledger, Load, Loaded, QueryResult, Snapshot, Target, Warehouse } from "../warehouse.js";
 import { duckdb } from "./dialect.js";
 import { run, withConnection } from "./engine.js";
 import { WRITER_LOCK, whenUnlocked, withThreadLock } from "./file-lock.js";
+import { pagesOf } from "./pages.js";
 import { openConfined, select } from "./query.js";
 import { rewrite } from "./rewrite.js";
 import { SharedInstance } from "./shared-instance.js";
@@ -270,25 +270,6 @@ async function canRead(attached: Attachment, table: CatalogTable): Promise<boole
   } catch (error) {
     if (messageOf(error).startsWith("Catalog Error") || DAMAGE.test(messageOf(error))) return false;
     throw error;
-  }
-}
-
-async function* pagesOf(attached: Attachment, table: CatalogTable): AsyncGenerator<ledgers.TextRow[]> {
-  await attached.reserve(table);
-  const columns = renderedColumns(duckdb, table);
-  const sql = `select ${columns.join(", ")} from ${attached.qualify(table.name)}`;
-  const result = await attached.connection.stream(sql).catch((error: unknown) => {
-    throw new FatalError(
-      `cannot read table ${table.name}: ${messageOf(error).split("\n")[0]}. Run "tenant-cdc rebuild" for its tenant`,
-    );
-  });
-  for await (const chunk of result) {
-    for (let at = 0; at < chunk.rowCount; at += pageRows(table)) {
-      const length = Math.min(pageRows(table), chunk.rowCount - at);
-      // A vector keeps every text that is read from it, and a slice takes its own along.
-      const vectors = columns.map((_, column) => chunk.getColumnVector(column).slice(at, length));
-      yield Array.from({ length }, (_, row) => vectors.map((vector) => vector.getItem(row) as string | null));
-    }
   }
 }
 
