@@ -9,6 +9,7 @@ import { largeOnDuckDb, largeOnPostgres, UPDATES } from "./large-tenant.js";
 import { latency } from "./latency.js";
 import { neighbour } from "./neighbour.js";
 import { count, type Row } from "./report.js";
+import { SCALE_CASES, SCALE_TRIALS } from "./scale.js";
 import { largeRow, MANY_TABLES, manyTables } from "./small-changes.js";
 import { embedded, parseLoop, postgres, twoSources } from "./throughput.js";
 import type { Shape } from "./workload.js";
@@ -54,6 +55,7 @@ export const TRIALS = {
   latency: (c) => latency(c, shape(c, { events: Math.min(c.events, PACED_EVENTS) })),
   s3: (c) => s3(c, shape(c)),
   held: (c) => held(c, shape(c)),
+  ...SCALE_TRIALS,
 } satisfies Record<string, (context: Context) => Promise<Sample>>;
 
 export type Trial = keyof typeof TRIALS;
@@ -269,6 +271,7 @@ export const CASES: Readonly<Record<string, Case>> = {
         peakBytes: figure("held", "peakBytes"),
       })),
   },
+  ...SCALE_CASES,
   bytes: {
     trials: ["embedded"],
     rows: (figure) =>

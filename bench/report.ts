@@ -9,7 +9,7 @@ export interface Row {
   readonly runs?: number;
 }
 
-const MEMORY_LIMIT_BYTES: number = 768e6;
+export const MEMORY_LIMIT_BYTES: number = 768e6;
 
 export function count(value: number): string {
   return Math.round(value).toLocaleString("en-US");
