@@ -71,6 +71,7 @@ export const RUN_ONCE: readonly Trial[] = [
   "large tenant on DuckDB",
   "large tenant on PostgreSQL",
   "neighbour",
+  ...(Object.keys(SCALE_TRIALS) as Trial[]),
 ];
 
 /** Run only when they are named. */
