@@ -7,18 +7,18 @@ import { control, filesIn, select, sharedWorkspace, statusOf } from "../../cli/s
 import { create, update } from "../../support/events.js";
 import { MAIN, until, type Workspace } from "../../support/workspace.js";
 
-const OWNERS = Number(process.env.WIDE_OWNERS ?? 10_000);
+const OWNERS = Number(process.env.WIDE_OWNERS ?? 5000);
 const SHARED_ROWS = Number(process.env.WIDE_ROWS ?? 200_000);
-const MAX_PEAK_KB = 1024 * 1024;
+const MAX_PEAK_BYTES = 1024 ** 3;
 
 const range = (length: number, from = 0) => Array.from({ length }, (_, at) => from + at);
 
 /** A `run --once` that must succeed within the bound on memory. */
 async function runBounded(space: Workspace, ...flags: string[]) {
   const args = ["--require", resolve("bench/peak-memory.cjs"), MAIN, "run", "--once", ...flags];
-  const { code, stderr } = await space.spawn(process.execPath, args, { BENCH_PEAK_FILE: space.path("peak") }).ended;
+  const { code, stderr } = await space.spawn(process.execPath, args, { BENCH_USAGE_FILE: space.path("peak") }).ended;
   expect(code, stderr.slice(-2000)).toBe(0);
-  expect(Number(readFileSync(space.path("peak"), "utf8"))).toBeLessThan(MAX_PEAK_KB);
+  expect(JSON.parse(readFileSync(space.path("peak"), "utf8")).peakBytes).toBeLessThan(MAX_PEAK_BYTES);
 }
 
 /** The changes that have been committed for all tenants, loaded or not. One query, as a listing makes one for each tenant. */

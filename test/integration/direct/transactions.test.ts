@@ -45,9 +45,9 @@ it("reads a transaction of a million rows in under 1 GB", async () => {
   await app.sql("insert into wallets select n, substr('ab', n % 2 + 1, 1), n from generate_series(10001, 1010000) n");
   const peak = new URL("../../../bench/peak-memory.cjs", import.meta.url).pathname;
   const run = app.spawn(process.execPath, ["--require", peak, MAIN, "run", "--once"], {
-    BENCH_PEAK_FILE: app.path("peak"),
+    BENCH_USAGE_FILE: app.path("peak"),
   });
   expect((await run.ended).code).toBe(0);
-  expect(Number(readFileSync(app.path("peak"), "utf8")) * 1024).toBeLessThan(1e9);
+  expect(JSON.parse(readFileSync(app.path("peak"), "utf8")).peakBytes).toBeLessThan(1e9);
   await app.expectLoaded("wallets", "count(*), sum(balance)");
 });

@@ -4,7 +4,9 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { addressOf, send, withHeldStore } from "../../http/support.js";
 import { until, workspace } from "../../support/workspace.js";
+import { App, withPostgres } from "../direct/support.js";
 
+const postgres = withPostgres();
 const ROOT = new URL("../../../", import.meta.url);
 const read = (path) => readFileSync(new URL(path, ROOT), "utf8");
 const promtool = (args, input?) => execFileSync("promtool", args, { cwd: ROOT, input, encoding: "utf8" });
@@ -14,11 +16,19 @@ test("promtool accepts the rules, and their tests pass", () => {
   expect(promtool(["test", "rules", "ops/alerts.test.yml"])).toContain("SUCCESS");
 });
 
-test("a run exports each metric and label value that a rule names, and just the documented metrics", async () => {
-  const url = await addressOf((await withHeldStore(workspace())).start("run", "--port", "0"));
+async function scrape(space) {
+  const url = await addressOf(space.start("run", "--port", "0"));
   await until("it is ready", async () => (await send(url, "/readyz")).status === 200);
   const { text } = await send(url, "/metrics");
   promtool(["check", "metrics"], text);
+  return text;
+}
+
+test("runs export each metric and label value that a rule names, and just the documented metrics", async () => {
+  const schema = "create table orders (id int primary key, shop text)";
+  const direct = await App.create(postgres.server, schema, { orders: { key: "id", store: "shop" } });
+  await direct.ok("run", "--once");
+  const text = (await scrape(await withHeldStore(workspace()))) + (await scrape(direct));
   const samples = text.split("\n").filter((line) => line.startsWith("tenant_cdc_"));
   const exported = new Set(samples.map((line) => /^\w+/.exec(line)[0]));
 
