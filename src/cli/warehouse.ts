@@ -86,7 +86,7 @@ export function addWarehouseCommands(program: Command): void {
     await report(
       flags,
       { tenant_id: tenant },
-      `The warehouse of ${tenant} is to be cleared and refilled. ${WHEN_CARRIED_OUT}`,
+      `The warehouse of ${tenant} is to be rebuilt. ${WHEN_CARRIED_OUT}`,
     );
   });
 }
