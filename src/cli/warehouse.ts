@@ -83,11 +83,7 @@ export function addWarehouseCommands(program: Command): void {
     await withControl(command, async (control) =>
       (await import("../operations/tenants.js")).rebuildTenant(control, tenant),
     );
-    await report(
-      flags,
-      { tenant_id: tenant },
-      `The warehouse of ${tenant} is to be rebuilt. ${WHEN_CARRIED_OUT}`,
-    );
+    await report(flags, { tenant_id: tenant }, `The warehouse of ${tenant} is to be rebuilt. ${WHEN_CARRIED_OUT}`);
   });
 }
 

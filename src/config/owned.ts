@@ -8,7 +8,7 @@ import { REDSHIFT_LOAD_EVERY, type ServerConfig, warehouse } from "./warehouses.
 
 const REFERENCE = /^(env:[A-Za-z_]\w*|file:[^\0]+|aws:[\w/+=.@:-]+)$/;
 
-export const secretReference = z
+const secretReference = z
   .string()
   .max(2100)
   .refine((text) => REFERENCE.test(text) && (!text.startsWith("file:") || isAbsolute(text.slice(5))), {

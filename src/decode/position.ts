@@ -30,7 +30,7 @@ export function markerOf(snapshot: Json | undefined): SnapshotMarker | null {
   return snapshot === "false" ? null : (MARKERS.get(snapshot) ?? null);
 }
 
-export const POSITION_FIELDS: readonly string[] = [
+const POSITION_FIELDS: readonly string[] = [
   ...["lsn", "sequence", "txId"],
   ...["file", "pos", "row", "gtid", "server_id"],
   ...["commit_lsn", "change_lsn", "event_serial_no"],

@@ -21,7 +21,7 @@ import { findTyped, keyColumnsOf, scopesNamed } from "./row-key.js";
 import { readStatus } from "./status.js";
 import { SourceReader } from "./view.js";
 
-export const MAX_ERASED_KEYS = 100_000;
+const MAX_ERASED_KEYS = 100_000;
 const PAGE_ROWS = 2000;
 const KEYS_SHOWN = 10;
 

@@ -66,7 +66,7 @@ function signatureOf(obstacle: Obstacle, cause: Cause): string {
   return `${waitingFor.id} ${problem.code === "missing_relation" ? problem.child : cause.id}`;
 }
 
-export function countEvents(window: Window, cause: Cause | null, events: number, since: number = window.now): void {
+function countEvents(window: Window, cause: Cause | null, events: number, since: number = window.now): void {
   if (cause === null || events === 0) return;
   if (events > 0) cause.since = cause.events === 0 ? since : Math.min(cause.since, since);
   cause.events += events;

@@ -81,7 +81,7 @@ export function moveTo(window: Window, row: Row, store: string | null, at: Versi
   setLink(window, row, store === null ? NO_LINK : { kind: "store", store }, false, null, at);
 }
 
-export function rowNamed(window: Window, { scope }: Row, pointer: Pointer, types: KeyTypes): Row {
+function rowNamed(window: Window, { scope }: Row, pointer: Pointer, types: KeyTypes): Row {
   const named = window.catalog.scope(scope.account.name, pointer.table);
   return rowFor(window, named, pointer.key, pointer.hash, comparisonsFor(window, named, pointer, types));
 }

@@ -170,7 +170,7 @@ function schemaLeftBy(scope: Scope, { tables, moved = [] }: Setup): string | und
   return table && scope.schemas.find((schema) => !schemasOf(table, scope).map(firstName).includes(firstName(schema)));
 }
 
-export function describeDifference({ table, part, dropped = [] }: Difference): string {
+function describeDifference({ table, part, dropped = [] }: Difference): string {
   if (part === "hash_key") return `hash_key has changed, which tables.${table}.hash uses`;
   if (dropped.length > 0)
     return `tables.${table}.allow does not list ${dropped.join(", ")}, which tenants have been given`;

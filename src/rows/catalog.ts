@@ -6,7 +6,7 @@ import type { Account, Scope } from "./scope.js";
 import type { Seen } from "./seen.js";
 import { noFacts, type TableFacts } from "./table-facts.js";
 
-export const OUTCOMES = ["routed", "duplicate", "superseded", "ignored", "parked", "quarantined", "discarded"] as const;
+const OUTCOMES = ["routed", "duplicate", "superseded", "ignored", "parked", "quarantined", "discarded"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 export type Counts = Record<"received" | Outcome, number>;
 

@@ -87,7 +87,7 @@ export type Content =
   | { readonly state: "set_aside"; readonly image: string | null }
   | { readonly state: "former"; readonly lastUpsert?: Stamp };
 
-export const UNSEEN: Content = { state: "unseen" };
+const UNSEEN: Content = { state: "unseen" };
 export const DELETED: Deleted = { state: "deleted" };
 
 /** A row's events in quarantine as `position_regressed`, with the version and digest of the latest. */

@@ -7,7 +7,7 @@ export interface Column {
   readonly padded: boolean;
 }
 
-export const MAX_ROWS: number = 100_000;
+const MAX_ROWS: number = 100_000;
 const MAX_BYTES = 64 * 1024 * 1024;
 
 /** A mistake in a query. The message gives the next step. */
