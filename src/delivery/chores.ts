@@ -28,7 +28,10 @@ type Of<Kind> = Extract<Chore, { kind: Kind }>;
 export async function doChore(stores: Stores, record: ChoreRecord): Promise<void> {
   const { id, chore, after_sequence } = record;
   const load = await readLoad(stores.state, record.tenant_id);
-  if (load === undefined || (load.must_clear ? 0 : load.loaded_sequence) < after_sequence) return;
+  if (load === undefined) return;
+  // The swap itself waits for the rebuild's chore.
+  const isRebuilding = load.must_clear || (load.must_swap && chore.kind !== "rebuild");
+  if ((isRebuilding ? 0 : load.loaded_sequence) < after_sequence) return;
   await stores.destinations.mark?.require(stores.state);
   if (chore.kind === "rebuild") {
     // A rebuild ends with the last batch that the routers had made when they were done.

@@ -70,10 +70,13 @@ async function rewriteLakeAndWarehouse(
   }
   const destination = await destinations.find(state, tenant);
   if (destination === undefined) return true;
-  // The tables from before a rebuild may have what must go, so readers get the new ones now, full or not.
-  if (current.must_swap) await loadBesideBatches(destination, { swaps: true });
   const amendments = await rewrite.amendments(destination);
   if (amendments.length > 0) await loadBesideBatches(destination, { amendments });
+  // Until a rebuild has swapped, the tables from before it may have rows that must go.
+  if (current.must_swap && current.last_sequence > 0) {
+    await postponeChore(state, choreId, current.last_sequence);
+    return false;
+  }
   await destination.warehouse.scrub?.(destination.target, rewrite.tables);
   return true;
 }

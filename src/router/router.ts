@@ -50,6 +50,7 @@ const RETRACT_EVERY_MS = 30_000;
 const HELD_OPEN = { rows: 4, bytes: 2 };
 const PASS_SHARE = 0.5;
 const POLL_MS = 200;
+const AT_HAND_MS = 25;
 const BUSY_WINDOW = 10_000;
 
 export interface RouterOptions {
@@ -272,18 +273,23 @@ export class Router {
       window.rows.size < HELD_OPEN.rows * limits.rows &&
       window.rows.bytes + window.outbox.bytes < HELD_OPEN.bytes * limits.bytes &&
       this.#transactions.holdOpen(now(), agenda.holdsUpInput);
-    if (tasks.length > 0 && !agenda.holdsUpInput) await this.#pass(window, agenda, () => hasUsed(PASS_SHARE));
-    for (let overdue = false, hasRead = false; ; ) {
+    for (let overdue = false, hasPassed = false, isDry = false; ; ) {
       if (agenda.doInMemory() && agenda.holdsUpInput) {
         if (!(await agenda.doPage())) return;
         this.polledAt = now();
+      } else if (!hasPassed) {
+        hasPassed = true;
+        await this.#pass(window, agenda, () => hasUsed(PASS_SHARE));
+        continue;
       } else if (this.#backlog !== undefined) await this.#take(window, input, this.#backlog, fetcher, agenda, overdue);
-      else {
-        // A pass that is under way goes on in the next window, so this one takes only the input that is there already.
-        const isHurried = tasks.length > 0 && !isHeldOpen();
-        if (this.#drained && (tasks.length > 0 ? isHurried && hasRead : once || input.messages === 0)) return;
-        await this.#read(isHurried ? 0 : overdue ? POLL_MS : Math.max(0, Math.min(POLL_MS, deadline - now())));
-        hasRead = true;
+      else if (tasks.length > 0 && !isHeldOpen()) {
+        // A pass that is under way goes on in the next window, so this one takes only the input that is at hand.
+        if (isDry) return;
+        await this.#read(this.#drained ? 0 : AT_HAND_MS);
+        isDry = this.#drained || this.#backlog === undefined;
+      } else {
+        if (tasks.length === 0 && this.#drained && (once || input.messages === 0)) return;
+        await this.#read(overdue ? POLL_MS : Math.max(0, Math.min(POLL_MS, deadline - now())));
       }
       overdue = hasUsed(1);
       const heldOpen = isHeldOpen();
@@ -292,7 +298,7 @@ export class Router {
     }
   }
 
-  /** Gives the start of a window to the tasks that do not hold up the input. Their pages must not miss what an event has changed. */
+  /** Does the tasks that do not hold up the input. They go before the window's events, as a page cannot see what those change. */
   async #pass({ outbox }: OpenWindow, agenda: Agenda, hasHadShare: () => boolean): Promise<void> {
     const { limits, now } = this.options;
     outbox.maxBytes = PASS_SHARE * limits.bytes;

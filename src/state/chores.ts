@@ -52,7 +52,7 @@ export interface ChoreRecord {
   readonly id: number;
   readonly tenant_id: string;
   readonly chore: Chore;
-  /** Unless it is 0, the chore waits until the tenant is loaded this far, and cleared if a rebuild asks for that. */
+  /** Unless it is 0, the chore waits until the tenant is loaded this far, and a rebuild has cleared and swapped its tables. */
   readonly after_sequence: number;
   readonly waits_for_routers: boolean;
 }

@@ -74,6 +74,9 @@ export interface DueTenant {
   readonly waiting_since: number;
 }
 
+/** A rebuild's chore, as it is stored. */
+const REBUILD = `'{"kind":"rebuild"}'`;
+
 /**
  * The tenants that a loader can do something for, those that have waited longest first.
  * `exportBefore` makes due those whose changed tables were last exported before then.
@@ -87,12 +90,13 @@ export function readDueTenants(sql: Sql, now: number, exportBefore: number): Pro
      left join batches b on b.tenant_id = l.tenant_id and b.sequence = l.loaded_sequence + 1
      where l.retry_at <= ? and (
        (t.active = 1 and l.paused = 0 and l.erased = 0 and (l.last_sequence > l.loaded_sequence or l.must_clear = 1
-         or (l.must_swap = 1 and l.tenant_id not in (select tenant_id from chores where chore = '{"kind":"rebuild"}'))
+         or (l.must_swap = 1 and l.tenant_id not in (select tenant_id from chores where chore = ${REBUILD}))
          or (l.loaded_batch is not null and l.outlined < (${OUTLINES_REVISION}))
          or ((l.owes_export = 1 or (l.exported_at < ? and l.loaded_batch <> coalesce(l.exported_batch, '')))
            and l.must_swap = 0 and l.tenant_id not in (select tenant_id from chores))))
        or l.tenant_id in (select tenant_id from chores c
-         where c.after_sequence <= (select case when must_clear = 1 then 0 else loaded_sequence end
+         where c.after_sequence <= (
+             select case when must_clear = 1 or (must_swap = 1 and c.chore <> ${REBUILD}) then 0 else loaded_sequence end
              from tenant_loads where tenant_id = c.tenant_id)
            and not exists (select 1 from intents where chore_id = c.id)))
      order by l.retry_at, coalesce(l.loaded_at, 0), l.tenant_id`,

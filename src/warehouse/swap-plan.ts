@@ -28,9 +28,11 @@ export function planSwap(dialect: Dialect, tables: Tables, catalog: Catalog): Ta
     const [old, staged] = [allRetired.get(source), allStaged.get(source)];
     const retired = old && { ...old, columns: old.columns.map((column) => ({ ...column, filled: false })) };
     const fresh = new Map(staged?.columns.map((column) => [column.source, column]));
-    const kept = (retired?.columns ?? []).map(
-      (column): CatalogColumn => ({ ...(fresh.get(column.source) ?? column), name: column.name }),
-    );
+    const kept = (retired?.columns ?? []).map((column): CatalogColumn => {
+      const next = fresh.get(column.source);
+      // Nulls alone tell no type, and a customer's view may need the one that the column has.
+      return next === undefined || next.type.kind === "unknown" ? column : { ...next, name: column.name };
+    });
     const names = new Names(dialect, [...dialect.systemColumns, ...kept.map(({ name }) => name)]);
     const had = new Set(kept.map((column) => column.source));
     const added = [...fresh.values()]

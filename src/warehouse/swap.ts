@@ -33,17 +33,23 @@ async function swapTable(transaction: Transaction, tables: Tables, planned: Tabl
   };
   const { after } = plan;
   await reshape(transaction, [plan]);
-  const table = transaction.qualify(after.name);
-  if (retired) await transaction.run([`delete from ${table}`]);
-  if (staged) {
-    const bySource = new Map(after.columns.map((column) => [column.source, column]));
-    const into = columnList({ ...after, columns: staged.columns.flatMap(({ source }) => bySource.get(source) ?? []) });
-    const from = transaction.qualify(staged.name);
-    await transaction.run([
-      `insert into ${table} (${into}) select ${columnList(staged)} from ${from}`,
-      `drop table ${from}`,
-    ]);
-  }
+  if (retired) await transaction.run([`delete from ${transaction.qualify(after.name)}`]);
+  if (staged) await moveRows(transaction, staged, after);
   await transaction.run(retired ? joinIndexes(transaction, tables, after) : indexStatements(transaction, tables, plan));
   return [after];
+}
+
+async function moveRows(transaction: Transaction, staged: CatalogTable, to: CatalogTable): Promise<void> {
+  const dependents = await transaction.dependents(staged.name);
+  if (dependents.length > 0)
+    throw new Error(`table ${staged.name} must go at the end of a rebuild. Drop ${dependents.join(", ")} first`);
+  // A column of nulls may have another type than its counterpart.
+  const filled = staged.columns.filter(({ filled }) => filled);
+  const bySource = new Map(to.columns.map((column) => [column.source, column]));
+  const into = columnList({ ...to, columns: filled.flatMap(({ source }) => bySource.get(source) ?? []) });
+  const from = transaction.qualify(staged.name);
+  await transaction.run([
+    `insert into ${transaction.qualify(to.name)} (${into}) select ${columnList({ ...staged, columns: filled })} from ${from}`,
+    `drop table ${from}`,
+  ]);
 }

@@ -339,6 +339,31 @@ describe("a customer's database", () => {
     await expect(t.load([row("2", { n: "words" })])).rejects.toThrow(new RegExp(`theirs.* cannot be kept.*${cause}`));
   });
 
+  test("a staged table shows a customer no rows, and a view on it is named", async () => {
+    const t = newTenant();
+    await t.load([row("1", {})]);
+    await run(t, "alter default privileges grant select on tables to analyst");
+    const rebuilt = t.rebuild(undefined, async () => {
+      const [[staged]] = await run(t, "select tablename from pg_tables where tablename ^@ '_cdc_next_'");
+      expect(await run(t, `select id from ${staged}`, "analyst")).toEqual([]);
+      await run(t, `create view theirs as select id from ${staged}`);
+    });
+    await expect(rebuilt).rejects.toThrow(/Drop \S*theirs first/);
+  });
+
+  test("a customer's function is not called in place of a built-in one", async () => {
+    const t = newTenant();
+    const shape = [{ field: "tags", type: "array", items: { type: "string" } }];
+    await t.load([upsert("declared", "1", { tags: ["a"] }, shape)]);
+    await run(t, "grant all on schema public to customer");
+    await run(
+      t,
+      `create function to_json(text[]) returns json language sql as $$select '"theirs"'::json$$`,
+      "customer",
+    );
+    expect(await t.rows("declared")).toEqual([["1", '["a"]']]);
+  });
+
   test("JSON is jsonb until a value would not survive that, and keys and vias are indexed", async () => {
     const t = newTenant();
     const json = { type: "string", name: "io.debezium.data.Json" };

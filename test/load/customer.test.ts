@@ -1,4 +1,5 @@
 import { expect, test, vi } from "vitest";
+import { moveStore } from "../../src/operations/stores.js";
 import { rebuildTenant } from "../../src/operations/tenants.js";
 import { readLoad } from "../../src/state/tenant-loads.js";
 import { create, item, KDS_TABLES, order, remove, update } from "../support/events.js";
@@ -53,4 +54,18 @@ test("during a rebuild, readers keep the old rows, less those that a skipped bat
   expect([p.keys("t1", "orders"), (await readLoad(p.state, "t1")).must_swap]).toEqual([["o2"], 1]);
   await p.run();
   expect([p.keys("t1", "orders"), (await p.status()).unfinished]).toEqual([["o2", "o3"], []]);
+});
+
+test("a purge during a rebuild shows readers no half-filled table, and ends after the swap", async () => {
+  const p = await withTwoOrders();
+  await p.run(create("orders", order("o3", "north2")), create("orders", order("o4", "north2")));
+  await moveStore(p.control, { source: "kds", store: "north2", tenant: "t2", history: "purge" });
+  p.send(remove("orders", { order_guid: "o4" }));
+  while (!(await p.routeWindow()));
+  await rebuildTenant(p.control, "t1");
+  await p.load();
+  expect([p.keys("t1", "orders").slice(0, 2), p.lakeText("t1").includes("north2")]).toEqual([["o1", "o2"], false]);
+  expect((await p.status()).unfinished.map(({ kind }) => kind)).toContain("purge");
+  await p.run();
+  expect([p.keys("t1", "orders"), (await p.status()).unfinished]).toEqual([["o1", "o2"], []]);
 });

@@ -71,6 +71,33 @@ test.each([
   expect(p.owners()).toEqual(before);
 });
 
+test("a store's move goes on although every window ends with an event's task", async () => {
+  const p = await startScenario();
+  await p.play(...tree("north"), create("orders", order("o2", "north2")));
+  p.limits = { ...p.limits, events: 1, pageSize: 4 };
+  p.restart();
+  p.send(...["south", "north", "south", "north"].map((store) => update("orders", order("o1", store))));
+  await p.routeWindow();
+  await moveStore(p.control, { source: "kds", store: "north2", tenant: "t2", history: "keep" });
+  await p.routeWindow();
+  await p.load();
+  expect(p.keys("t2", "orders")).toContain("o2");
+});
+
+test("a source that is quiet but not drained does not keep a pass waiting", async () => {
+  const p = await startScenario();
+  await p.play(...tree("north"));
+  p.limits = { ...p.limits, rows: 80, pageSize: 4, intervalMs: 1000 };
+  p.restart();
+  p.chunkSize = 0;
+  p.send(create("orders", order("o2", "south")));
+  await rebuildTenant(p.control, "t1");
+  let reads = 0;
+  p.onRead = async () => void reads++;
+  await p.routeWindow();
+  expect(reads).toBeLessThan(3);
+});
+
 test("a store that leaves and returns around a rebuild, before its rows have followed, is whole", async () => {
   const p = await startScenario();
   await p.play(...tree("north"));

@@ -37,6 +37,13 @@ export function rebuildContract(newTenant: () => TestTenant) {
       expect(await t.differences()).toEqual([]);
     });
 
+    test("keeps the type of a column in which it finds only nulls", async () => {
+      await t.load([row("1", { count: 1 })]);
+      await t.rebuild([row("1", { count: null })]);
+      expect((await t.catalog())[0].columns.at(-1)).toMatchObject({ name: "count", sqlType: "bigint" });
+      expect(await t.differences()).toEqual([]);
+    });
+
     test("that starts again forgets what it had filled, and keeps a table that ends up empty", async () => {
       await t.warehouse.clear(t.target);
       await t.load([row("9", {})]);
@@ -124,8 +131,9 @@ export function customerObjectsContract(newTenant: () => TestTenant, run: RunAsO
       expect(await run(t, "select n::float8::text from outer_view")).toEqual([["2.25"]]);
     });
     expect(await run(t, "select n::int::text from outer_view")).toEqual([["3"]]);
-    await expect(t.load([row("2", { n: 3, name: "a" })])).rejects.toThrow(
-      "by_name, which was added to table declared, refuses the load",
-    );
+    const twin = row("2", { n: 3, name: "a" });
+    const refusal = "by_name, which was added to table declared, refuses the load";
+    await expect(t.load([twin])).rejects.toThrow(refusal);
+    await expect(t.rebuild([row("1", { n: 3, name: "a" }), twin])).rejects.toThrow(refusal);
   });
 }

@@ -46,7 +46,19 @@ export class Attachment implements Transaction {
   #send(sql: string, optimizes: boolean): Promise<TextRow[]> {
     const setting = optimizes === this.#optimizes ? "" : `pragma ${optimizes ? "enable" : "disable"}_optimizer;`;
     this.#optimizes = optimizes;
-    return run(this.connection, setting + sql);
+    return run(this.connection, setting + sql).catch(async (error: unknown) => {
+      throw messageOf(error).includes("(Constraint Error)") ? await this.#refusalOf(sql) : error;
+    });
+  }
+
+  /** DuckDB's own message quotes the row, and does not name the index. Ends the transaction, which has failed anyway. */
+  async #refusalOf(sql: string): Promise<Error> {
+    await run(this.connection, "rollback").catch(() => {});
+    const all = await this.rows(`select table_name, string_agg(index_name, ' or ' order by index_name)
+      from duckdb_indexes() where database_name = '${this.alias}' and is_unique group by all`);
+    const [table, indexes] = all.find(([name]) => sql.includes(this.qualify(name ?? ""))) ?? [];
+    const added = indexes ? `${indexes}, which was added to table ${table},` : "a constraint that was added to a table";
+    return new Error(`${added} refuses the load. Drop it`);
   }
 
   columnsOf(table: string): Promise<TextRow[]> {
@@ -82,7 +94,7 @@ export class Attachment implements Transaction {
   }
 
   #indexes(table: string): Promise<TextRow[]> {
-    return this.rows(`select index_name, sql, is_unique from duckdb_indexes() where ${this.#isTable(table)}`);
+    return this.rows(`select index_name, sql from duckdb_indexes() where ${this.#isTable(table)}`);
   }
 
   #isTable(table: string): string {
@@ -94,25 +106,13 @@ export class Attachment implements Transaction {
     const deletes = groupKeys(replaced).map(
       (group) => `delete from ${table} where ${inAccount(duckdb, group)} and ${duckdb.isAmong("_cdc_key", group.keys)}`,
     );
-    try {
-      const literals = literalsOf(after, rows);
-      if (literals !== undefined) {
-        const insert = literals && `insert into ${table} (${columnList(after)}) values ${literals}`;
-        if (insert || deletes.length > 0) await this.#send([...deletes, insert].join(";"), replaced.length > FEW_KEYS);
-        return;
-      }
+    const literals = literalsOf(after, rows);
+    if (literals === undefined) {
       await this.run(deletes);
-      await this.insert(after, rows);
-    } catch (error) {
-      if (!messageOf(error).includes("(Constraint Error)")) throw error;
-      await run(this.connection, "rollback");
-      const unique = (await this.#indexes(after.name))
-        .filter(([, , isUnique]) => isUnique === "true")
-        .map(([name]) => name);
-      throw new Error(
-        `${unique.join(" or ") || "a constraint"}, which was added to table ${after.name}, refuses the load. Drop it`,
-      );
+      return this.insert(after, rows);
     }
+    const insert = literals && `insert into ${table} (${columnList(after)}) values ${literals}`;
+    if (insert || deletes.length > 0) await this.#send([...deletes, insert].join(";"), replaced.length > FEW_KEYS);
   }
 
   async insert(table: CatalogTable, rows: readonly Row[]): Promise<void> {
@@ -124,7 +124,7 @@ export class Attachment implements Transaction {
         table.columns.map(({ sqlType }) => fieldWriter(sqlType)),
       )) {
         writeFileSync(file, chunk, { mode: 0o600 });
-        await run(this.connection, copyFrom(into, file, chunk.length));
+        await this.run([copyFrom(into, file, chunk.length)]);
       }
     } finally {
       rmSync(file, { force: true });

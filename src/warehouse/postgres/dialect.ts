@@ -68,8 +68,10 @@ export const postgres: Dialect = {
     return [`alter table ${table} alter column ${column} type ${to} using cast(${value} as ${to})`];
   },
   // Both kinds take a key of any length. A hash index slows down as one key repeats, which it does in a history.
-  afterCreate: (qualified: string, { name, history }: CatalogTable): string[] => [
+  afterCreate: (qualified: string, { name, history, role }: CatalogTable): string[] => [
     `create index _cdc_key_${shortHash(name, 16)} on ${qualified} using ${history ? "spgist" : "hash"} (_cdc_key)`,
+    // Default privileges reach a staged table too, where the real one's policies do not. With no policy, only its owner sees rows.
+    ...(role === "staged" ? [`alter table ${qualified} enable row level security`] : []),
   ],
   // A B-tree refuses a long value, which would fail the whole load.
   indexKind(type: string, isUnique: boolean): string | undefined {

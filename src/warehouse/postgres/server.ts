@@ -16,13 +16,21 @@ const MODES: Readonly<Record<TransactionKind, string>> = {
   query: "read committed read only",
 };
 
+/**
+ * On any other path, a customer who may create a function or an operator could have it called in place of a built-in one, with the
+ * login's rights. It also makes the server print every other name in full, which `keepingViews` needs.
+ */
+const BUILT_INS_ONLY = "search_path = pg_catalog, pg_temp";
+
 export const postgresServer: Server = {
   dialect: postgres,
   ownDatabases: ["postgres", "template0", "template1"],
-  startSession: (): string[] => [],
+  startSession: (): string[] => [`set ${BUILT_INS_ONLY}`],
   begin(kind: TransactionKind, timeoutMs: number): string[] {
     const timeout = Math.min(timeoutMs, MAX_TIMEOUT_MS);
     const settings = [
+      // Set again, as a pooler may give the transaction to another session.
+      BUILT_INS_ONLY,
       "timezone = 'UTC'",
       "datestyle = 'ISO'",
       "intervalstyle = 'postgres'",

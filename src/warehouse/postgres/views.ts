@@ -52,8 +52,6 @@ export async function keepingViews(
   columns: readonly string[],
   alter: () => Promise<void>,
 ): Promise<void> {
-  // With this path, the server prints every other name in full.
-  await connection.run(["set local search_path = pg_catalog, pg_temp"]);
   const views = await connection.rows(VIEWS, [table, columns]);
   for (const [name, obstacle] of views) if (obstacle) throw new Error(`${name} ${obstacle}`);
   await connection.run(views.toReversed().map(([name]) => `drop view ${name}`));
