@@ -75,6 +75,9 @@ export interface DueTenant {
   readonly waiting_since: number;
 }
 
+/** A rebuild's chore, as it is stored. */
+const REBUILD = `'{"kind":"rebuild"}'`;
+
 /**
  * Finds by an index each tenant that has any reason to be due, so that an idle one costs nothing. The conditions must stay as the
  * partial indexes spell them.
@@ -99,12 +102,13 @@ export function readDueTenants(sql: Sql, now: number, exportBefore: number): Pro
      left join batches b on b.tenant_id = l.tenant_id and b.sequence = l.loaded_sequence + 1
      where l.tenant_id ${among(sql, MAY_BE_DUE)} and l.retry_at <= ? and (
        (t.active = 1 and l.paused = 0 and l.erased = 0 and (l.last_sequence > l.loaded_sequence or l.must_clear = 1
-         or (l.must_swap = 1 and l.tenant_id not in (select tenant_id from chores where chore = '{"kind":"rebuild"}'))
+         or (l.must_swap = 1 and l.tenant_id not in (select tenant_id from chores where chore = ${REBUILD}))
          or (l.loaded_batch is not null and l.outlined < (${OUTLINES_REVISION}))
          or ((l.owes_export = 1 or (l.exported_at < ? and l.loaded_batch <> coalesce(l.exported_batch, '')))
            and l.must_swap = 0 and l.tenant_id not in (select tenant_id from chores))))
        or l.tenant_id in (select tenant_id from chores c
-         where c.after_sequence <= (select case when must_clear = 1 then 0 else loaded_sequence end
+         where c.after_sequence <= (
+             select case when must_clear = 1 or (must_swap = 1 and c.chore <> ${REBUILD}) then 0 else loaded_sequence end
              from tenant_loads where tenant_id = c.tenant_id)
            and not exists (select 1 from intents where chore_id = c.id)))
      order by l.retry_at, coalesce(l.loaded_at, 0), l.tenant_id`,
