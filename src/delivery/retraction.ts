@@ -107,6 +107,7 @@ export async function retractLines(stores: Stores, load: TenantLoad, record: Ret
   const { source: name } = chore;
   const rewrite: Rewrite = {
     about: { source: name },
+    firstEdit: lines.withoutVoidRepeats(),
     edit: lines.edit,
     from,
     // Once a line is gone, nothing else tells which entry of the history was its.

@@ -22,6 +22,8 @@ export interface Rewrite {
   readonly about: object;
   /** Sees the raw objects' lines, each source's in the order they were made, and then the failed packages' lines. */
   readonly edit: LineEdit | undefined;
+  /** Must have been through all the objects, and have removed all that it would, before `edit` starts. */
+  readonly firstEdit?: LineEdit;
   /** Called before each object is put, so that a chore can record what only the lines that go could tell. */
   beforePut?(): Promise<void>;
   /** What must go from the warehouse too. Called once the objects are rewritten. */
@@ -54,8 +56,10 @@ async function rewriteLakeAndWarehouse(
   const { tenant } = load;
   await gather(state, lake, tenant);
   await withdrawExport(state, lake, tenant);
-  const { edit, loadedThrough = 0 } = rewrite;
-  const complete = edit === undefined || (await rewriteObjects(stores, load, { ...rewrite, edit }));
+  const { loadedThrough = 0 } = rewrite;
+  let complete = true;
+  for (const edit of [rewrite.firstEdit, rewrite.edit])
+    if (edit && complete) complete = await rewriteObjects(stores, load, { ...rewrite, edit });
   const current = await readLoad(state, tenant.tenantId);
   // The company was corrected meanwhile, so another loader may have moved objects past this one. The next drain repeats it.
   if (current?.tenant.companyId !== tenant.companyId) return false;

@@ -59,11 +59,28 @@ export class VoidLines {
 
   readonly edit: LineEdit = (line, text) => {
     const edited = this.#edit(line, text);
-    const { order, table } = line;
-    if (edited === null && order !== undefined && !this.#wholeOf(line).some(({ through }) => order <= through))
-      this.entries.set(table, (this.entries.get(table) ?? new Set<number>()).add(order));
+    if (edited === null) this.#noteEntry(line);
     return edited;
   };
+
+  /**
+   * An edit that removes only the repeats of void lines. Nothing but the line before it shows that a repeat is void. So if that line
+   * went first, and the repeat had to wait for its load, or the loader crashed, the repeat would stay for good.
+   */
+  withoutVoidRepeats(): LineEdit {
+    const rehearsal = new VoidLines(this.source, this.retractions, this.generationsOf);
+    return (line, text) => {
+      if (rehearsal.#edit(line, text) !== null || !line.repeat || line.cause !== undefined) return text;
+      this.#noteEntry(line);
+      return null;
+    };
+  }
+
+  #noteEntry(line: RawLine): void {
+    const { order, table } = line;
+    if (order !== undefined && !this.#wholeOf(line).some(({ through }) => order <= through))
+      this.entries.set(table, (this.entries.get(table) ?? new Set<number>()).add(order));
+  }
 
   #edit(line: RawLine, text: string): string | null {
     if ((line.source ?? this.source) !== this.source) return text;
