@@ -9,8 +9,13 @@ import { Code, Facts, Notice, Prose } from "../parts.js";
 export function Dialog({ title, children }: { readonly title: string; readonly children: ComponentChildren }): VNode {
   const element = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => element.current?.showModal(), []);
+  // If Escape closed it at once, it could be opened again before the history had gone back, and would then stay closed.
+  const onCancel = (event: Event): void => {
+    event.preventDefault();
+    closeDialog();
+  };
   return (
-    <dialog ref={element} aria-labelledby="dialog-title" tabIndex={-1} onClose={closeDialog}>
+    <dialog ref={element} aria-labelledby="dialog-title" tabIndex={-1} onCancel={onCancel} onClose={closeDialog}>
       <h2 id="dialog-title">{title}</h2>
       {children}
     </dialog>
