@@ -11,18 +11,6 @@ const env = {
   AWS_CONTAINER_CREDENTIALS_RELATIVE_URI: "",
 };
 
-/** These keep both cores busy, wait for failovers within a stated time, or fill the cache of downloads. */
-const ALONE = [
-  "{chain,cluster,source}/*",
-  "{kafka,tiered-kafka,simulate}",
-  "crash/{kills,million}",
-  "direct/chain",
-  "init/debezium*",
-  "http/health",
-].map((files) => `test/integration/${files}.test.ts`);
-
-const integration = { env, testTimeout: 600_000, hookTimeout: 600_000 };
-
 export default defineConfig({
   test: {
     projects: [
@@ -40,16 +28,14 @@ export default defineConfig({
       },
       {
         test: {
-          ...integration,
           name: "integration",
+          env,
           include: ["test/integration/**/*.test.ts"],
-          exclude: ALONE,
+          // Most of their time is spent waiting for a server or a timeout.
           maxWorkers: 2,
-          sequence: { groupOrder: 1 },
+          testTimeout: 600_000,
+          hookTimeout: 600_000,
         },
-      },
-      {
-        test: { ...integration, name: "integration-alone", include: ALONE, maxWorkers: 1, sequence: { groupOrder: 2 } },
       },
     ],
   },

@@ -1,7 +1,8 @@
 import { execFile, spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { closeSync, existsSync, mkdirSync, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -17,8 +18,10 @@ export async function fromMaven(name: string, goal: string, ...args: string[]) {
   const partial = `${folder}.${process.pid}`;
   mkdirSync(partial, { recursive: true });
   const plugin = `org.apache.maven.plugins:maven-dependency-plugin:3.6.1:${goal}`;
-  await promisify(execFile)("mvn", ["-B", "-q", plugin, ...args, `-DoutputDirectory=${partial}`], { cwd: partial });
-  renameSync(partial, folder);
+  // Test files run side by side, and two Mavens must not fill its own repository at once.
+  const maven = ["mvn", "-B", "-q", plugin, ...args, `-DoutputDirectory=${partial}`];
+  await promisify(execFile)("flock", [join(CACHE, "maven.lock"), ...maven], { cwd: partial });
+  await rename(partial, folder).catch(() => rm(partial, { recursive: true }));
   return folder;
 }
 
