@@ -39,15 +39,15 @@ export interface WindowLimits {
 }
 
 export const WINDOW_LIMITS: Omit<WindowLimits, "events" | "intervalMs"> = {
-  rows: 30_000,
+  rows: 60_000,
   bytes: 64 * 1024 * 1024,
   pageSize: 5000,
   seenBits: 2 ** 26,
 };
 
 const RETRACT_EVERY_MS = 30_000;
-/** To finish a transaction, a window may grow to this many times its limits. */
-const HELD_OPEN = { rows: 4, bytes: 2 };
+/** To finish a transaction, a window may grow to this many times its limits of rows and bytes. */
+const HELD_OPEN = 2;
 const PASS_SHARE = 0.5;
 const POLL_MS = 200;
 const AT_HAND_MS = 25;
@@ -270,8 +270,8 @@ export class Router {
       signal.aborted;
     const isHeldOpen = (): boolean =>
       input.messages > 0 &&
-      window.rows.size < HELD_OPEN.rows * limits.rows &&
-      window.rows.bytes + window.outbox.bytes < HELD_OPEN.bytes * limits.bytes &&
+      window.rows.size < HELD_OPEN * limits.rows &&
+      window.rows.bytes + window.outbox.bytes < HELD_OPEN * limits.bytes &&
       this.#transactions.holdOpen(now(), agenda.holdsUpInput);
     for (let overdue = false, hasPassed = false, isDry = false; ; ) {
       if (agenda.doInMemory() && agenda.holdsUpInput) {
@@ -294,7 +294,7 @@ export class Router {
       overdue = hasUsed(1);
       const heldOpen = isHeldOpen();
       if (overdue && !heldOpen) return;
-      window.outbox.maxBytes = (heldOpen ? HELD_OPEN.bytes : 1) * limits.bytes;
+      window.outbox.maxBytes = (heldOpen ? HELD_OPEN : 1) * limits.bytes;
     }
   }
 

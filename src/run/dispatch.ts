@@ -17,9 +17,9 @@ const PACES_EVERY_MS = 2000;
 
 /**
  * A visit to a warehouse has a fixed cost. While the routers are behind, the rows are stale anyway, so a tenant waits
- * until it has this many changes, about half of what one load takes, or for this long.
+ * until it has about as many changes as one load takes, or for this long.
  */
-const WORTH_A_VISIT = 12_000;
+const WORTH_A_VISIT = 25_000;
 const MAX_WAIT_MS = 30_000;
 
 interface Loading {

@@ -19,9 +19,7 @@ export class Thread {
 
   constructor(plan: RunPlan, duty: Duty, hear: (message: FromThread) => void) {
     // A window's objects outlive the default young generation, and would then be copied again and again.
-    const maxYoungGenerationSizeMb = duty.kind === "route" ? 96 : 48;
-    // A heap that may reach 2 GB is let grow to four times its live size between collections, and a smaller one to twice.
-    const resourceLimits = { maxYoungGenerationSizeMb, maxOldGenerationSizeMb: 2000 };
+    const resourceLimits = { maxYoungGenerationSizeMb: duty.kind === "route" ? 192 : 96 };
     this.#worker = new Worker(new URL("./thread.js", import.meta.url), { workerData: { plan, duty }, resourceLimits });
     this.ended = new Promise((resolve) => {
       this.#worker.on("message", (message: FromThread) => {
