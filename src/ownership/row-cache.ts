@@ -38,12 +38,6 @@ export class RowCache {
     this.size++;
   }
 
-  withHash(hash: number): Row[] {
-    const rows: Row[] = [];
-    for (let row = this.#byHash.get(hash); row !== undefined; row = row.sameHash) rows.push(row);
-    return rows;
-  }
-
   /** `comparisons` default to those that the table's own events have shown. */
   find(
     scope: Scope,

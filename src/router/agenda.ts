@@ -79,7 +79,6 @@ export class Agenda {
     // These end stored events one by one, so they must not read any that this window has ended already.
     const endsHeld = task.kind === "discard" || task.kind === "erase_held";
     if (outbox.isFull || (scans && changes.hasUncommittedLinks) || (endsHeld && changes.rows.length > 0)) return false;
-    await this.pager.fetcher.caughtUp();
     // The page may put other tasks ahead of this one.
     if (!(await this.#page(task))) this.#tasks.splice(this.#tasks.indexOf(task), 1);
     visits.schedule();

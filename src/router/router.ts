@@ -11,7 +11,6 @@ import type { SourceCatalog } from "../rows/catalog.js";
 import { Seen } from "../rows/seen.js";
 import type { Chunk, Source } from "../source/source.js";
 import { catalogWrites, readCatalog } from "../state/catalog.js";
-import { CommittingRows } from "../state/committing-rows.js";
 import { expireRows } from "../state/expiry.js";
 import { Fetcher } from "../state/fetcher.js";
 import { readIntents } from "../state/intents.js";
@@ -19,7 +18,7 @@ import { readRegistries } from "../state/registries.js";
 import { rulesOf } from "../state/setup.js";
 import { idRange, raiseTurn, readSource, readTurn, type SourceRecord, saveProgress } from "../state/sources.js";
 import { runWrites, type State } from "../state/sql.js";
-import { commit, type Writer, writeSetOf } from "../state/write-set.js";
+import { commit, writeSetOf } from "../state/write-set.js";
 import { Agenda } from "./agenda.js";
 import { changesKey, fetchFor, likelyToVisit } from "./feed.js";
 import { takeMessage } from "./intake.js";
@@ -65,8 +64,6 @@ export interface RouterOptions {
   readonly now: () => number;
   /** Deleted rows' records expire at this age. Left out, they stay for good. */
   readonly retainMs?: number;
-  /** With one, a window of a backlog commits while the next is routed. The last call to the router must then be `flush`. */
-  readonly writer?: Writer;
   /** Throws if the registries that were just read must not be routed by. Called after a start or a command only. */
   readonly checkRegistries?: () => Promise<void>;
 }
@@ -95,15 +92,6 @@ interface OpenWindow extends Window {
   readonly refilling: Set<string>;
 }
 
-/** A window that has been closed, and is not acknowledged yet. */
-interface Closed {
-  readonly committed: Promise<void>;
-  /** Let go as soon as the state has them. */
-  rows: CommittingRows | undefined;
-  readonly cursor: string | null;
-  readonly input: Input;
-}
-
 /**
  * Routes one source, a window at a time. Its catalog runs ahead of the state while a window is open, so after any
  * error it must be replaced, and its source with it.
@@ -117,7 +105,6 @@ export class Router {
   #turn: number | undefined;
   #registries: Registries | undefined;
   #backlog: Backlog | undefined;
-  #closed: Closed | undefined;
   #drained = false;
   readonly #transactions = new Transactions();
   #hasExpired = false;
@@ -143,11 +130,10 @@ export class Router {
     return new Router(options, source, catalog, record.setup);
   }
 
-  /** Routes one window, or waits a moment for input. True when all is committed, and nothing is left to do for now. */
+  /** Routes and commits one window, or waits a moment for input. True when nothing is left to do for now. */
   async routeWindow(): Promise<boolean> {
     const { progress } = this.catalog;
-    if (progress.agenda.length === 0 && this.#backlog === undefined) await this.#read(this.#closed ? 0 : POLL_MS);
-    if (this.#backlog === undefined) await this.flush();
+    if (progress.agenda.length === 0 && this.#backlog === undefined) await this.#read(POLL_MS);
     const before = `${progress.revision} ${progress.lastIntent}`;
     const window = await this.#open();
     const input: Input = { from: progress.cursor, messages: 0, bytes: 0, inboxIds: [] };
@@ -155,20 +141,11 @@ export class Router {
     const hasNews = progress.retractFrom.length > 0 && this.#mayTellLoaders(window.now);
     if (scheduled || hasNews || progress.agenda.length > 0 || this.#backlog !== undefined) {
       await this.#fill(window, input);
-      await this.#close(window, input);
+      await this.#commit(window, input);
     }
     const idle = this.#drained && this.#backlog === undefined && progress.agenda.length === 0;
     this.behind = !idle && (this.options.once || input.messages >= BUSY_WINDOW);
     return !(await this.#expire(idle)) && idle;
-  }
-
-  /** Waits until the last window is durable, and acknowledges its messages. */
-  async flush(): Promise<void> {
-    if (this.#closed === undefined) return;
-    const { committed, cursor, input } = this.#closed;
-    await committed;
-    this.#closed = undefined;
-    if (input.messages > 0 || cursor !== input.from) await this.source.committed(cursor, input.inboxIds);
   }
 
   /**
@@ -190,7 +167,6 @@ export class Router {
       progress.expiry = { startedAt: now(), before, after: idRange(catalog.sourceId)[0] };
       this.#hasExpired = true;
     }
-    await this.flush();
     const { expiry } = progress;
     const turn = this.#turn ?? 0;
     await state.transaction(async (sql) => {
@@ -216,8 +192,6 @@ export class Router {
   async #open(): Promise<OpenWindow> {
     const { state, owner } = this.options;
     const { progress, sourceId } = this.catalog;
-    // Behind a commit that is under way, the turn tells nothing. If a command has come, this window's commit finds that out.
-    if (this.#closed && this.#registries) return this.#newWindow(this.#registries);
     const turn = await readTurn(state, sourceId, owner);
     // A turn goes back only when the state is restored, and this router's catalog is then ahead of it.
     if (turn === undefined || turn < (this.#turn ?? 0)) throw new TurnMoved();
@@ -257,7 +231,7 @@ export class Router {
 
   async #fill(window: OpenWindow, input: Input): Promise<void> {
     const { state, limits, once, signal, now } = this.options;
-    const fetcher = new Fetcher(state, window.rows, this.#closed?.rows);
+    const fetcher = new Fetcher(state, window.rows);
     const agenda = new Agenda(new Pager(state, window, fetcher, limits.pageSize));
     const tasks = this.catalog.progress.agenda;
     for (const task of tasks) if (task.kind === "store" && task.resendTo) window.refilling.add(task.resendTo);
@@ -358,33 +332,16 @@ export class Router {
     return this.catalog.progress.agenda.length === 0 && (this.options.once || now - this.#toldAt >= RETRACT_EVERY_MS);
   }
 
-  /** Starts the window's commit, and waits for it unless more input is ready to be routed meanwhile. */
-  async #close(window: OpenWindow, input: Input): Promise<void> {
-    const { state, writer } = this.options;
-    const { progress } = this.catalog;
-    const { retractions } = window.outbox;
-    const tellsLoaders = this.#mayTellLoaders(window.now);
-    if (tellsLoaders && retractions.length + progress.retractFrom.length > 0) this.#toldAt = window.now;
-    const set = writeSetOf(window, { inboxIds: input.inboxIds, retractions, tellsLoaders });
-    const [batches] = await Promise.all([window.outbox.seal(), this.flush()]);
+  async #commit(window: OpenWindow, { from, messages, inboxIds }: Input): Promise<void> {
+    const { outbox } = window;
     const turn = this.#turn ?? 0;
+    const { retractions } = outbox;
+    const tellsLoaders = this.#mayTellLoaders(window.now);
+    if (tellsLoaders && retractions.length + this.catalog.progress.retractFrom.length > 0) this.#toldAt = window.now;
+    const writeSet = writeSetOf(window, { inboxIds, batches: await outbox.seal(), retractions, tellsLoaders });
+    if (!(await commit(this.options.state, writeSet, turn))) throw new TurnMoved();
     this.#turn = turn + 1;
-    const overlaps = writer !== undefined && !this.#drained && progress.agenda.length === 0;
-    const committed = (overlaps ? writer({ set, batches, turn }) : commit(state, { set, batches, turn })).then(
-      (isOurs) => {
-        if (!isOurs) throw new TurnMoved();
-        closed.rows = undefined;
-      },
-    );
-    // The failure is thrown by whatever next waits for the commit.
-    committed.catch(() => {});
-    const closed: Closed = {
-      committed,
-      rows: new CommittingRows(window.rows, committed),
-      cursor: progress.cursor,
-      input,
-    };
-    this.#closed = closed;
-    if (!overlaps) await this.flush();
+    const { cursor } = this.catalog.progress;
+    if (messages > 0 || cursor !== from) await this.source.committed(cursor, inboxIds);
   }
 }

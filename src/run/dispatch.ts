@@ -17,9 +17,9 @@ const PACES_EVERY_MS = 2000;
 
 /**
  * A visit to a warehouse has a fixed cost. While the routers are behind, the rows are stale anyway, so a tenant waits
- * until it has about as many changes as one load takes, or for this long.
+ * until it has this many changes, or for this long.
  */
-const WORTH_A_VISIT = 25_000;
+const WORTH_A_VISIT = 6000;
 const MAX_WAIT_MS = 30_000;
 
 interface Loading {
@@ -55,6 +55,7 @@ export class Dispatcher {
           const due = await this.#due(finishing);
           if (finishing && due.length === 0) break;
           await queue.add(due);
+          if (this.loading.told.routersBehind) await state.tidy?.();
           failures = 0;
           report(null);
           const busy = this.loading.told.routersBehind && due.length > 0;

@@ -12,12 +12,10 @@ import { rulesOf } from "../state/setup.js";
 import { readSnapshotRequests } from "../state/snapshot-requests.js";
 import { readSource, releaseSource, type SourceRecord, saveCursor, savePulse, takeSource } from "../state/sources.js";
 import type { State } from "../state/sql.js";
-import type { Commit } from "../state/write-set.js";
 import { backoffMs, MAX_FAILURES_ONCE, pause } from "./backoff.js";
 import { hasRoomForBatches } from "./backpressure.js";
 import type { RunPlan, SourcePulse } from "./plan.js";
 import type { Grant, SourceGrants } from "./source-grants.js";
-import { WriterThread } from "./writer.js";
 
 export interface Routing {
   readonly plan: RunPlan;
@@ -113,7 +111,6 @@ export class SourceKeeper {
     if (this.#role !== "routing" && follows) log.info({ source: this.name }, "routing");
     this.#role = "routing";
     const source = settings ? await openSource(settings, await this.#contextOf(record, !follows)) : NO_INPUT;
-    const writer = new WriterThread(config);
     try {
       const limits = { ...WINDOW_LIMITS, events: config.window.events, intervalMs: config.window.interval };
       const checkRegistries = (): Promise<void> => requireMark(state, lake);
@@ -125,7 +122,6 @@ export class SourceKeeper {
         signal,
         now: Date.now,
         checkRegistries,
-        writer: (commit: Commit) => writer.commit(commit),
         retainMs: settings && config.retain,
       };
       this.#router = await Router.open(options, record, source);
@@ -141,12 +137,10 @@ export class SourceKeeper {
         this.#report();
         if (idle && !follows) break;
       }
-      await this.#router.flush();
       return !grant.ended.aborted;
     } finally {
       this.#polledAt = this.#router?.polledAt ?? this.#polledAt;
       this.#router = undefined;
-      await writer.close();
       await source.close();
     }
   }

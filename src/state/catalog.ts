@@ -4,7 +4,7 @@ import { type Drift, noFacts, type TableFacts } from "../rows/table-facts.js";
 import { thinTimeline } from "../rows/timeline.js";
 import { idRange, type SourceRecord } from "./sources.js";
 import type { Parameter, Write } from "./sql.js";
-import { type BulkTable, type PlainValue, replacing, type Sql } from "./sql.js";
+import { type BulkTable, replacing, type Sql, type Value } from "./sql.js";
 
 const NAMES: BulkTable = { name: "names", columns: ["id", "text"] };
 const ACCOUNTS: BulkTable = {
@@ -45,7 +45,7 @@ export async function readCatalog(sql: Sql, source: SourceRecord): Promise<Sourc
   const catalog = new SourceCatalog(source.name, source.id, source.progress);
   const own = "where id > ? and id < ? order by id";
   const range = idRange(source.id);
-  const read = <T extends PlainValue[]>({ name, columns }: BulkTable): Promise<T[]> =>
+  const read = <T extends Value[]>({ name, columns }: BulkTable): Promise<T[]> =>
     sql.tuples<T>(`select ${columns.join(", ")} from ${name} ${own}`, range);
 
   // Each is read before what it refers to, so that a running router cannot get in between.
@@ -90,7 +90,7 @@ export async function readCatalog(sql: Sql, source: SourceRecord): Promise<Sourc
 
 /** What stores all that has changed since the last call. */
 export function catalogWrites({ changed }: SourceCatalog): Write[] {
-  const save = <T>(table: BulkTable, records: Set<T>, toRow: (record: T) => PlainValue[]): Write => {
+  const save = <T>(table: BulkTable, records: Set<T>, toRow: (record: T) => Value[]): Write => {
     const rows = [...records].map(toRow);
     records.clear();
     return { table, rows, onConflict: replacing("id", table.columns.slice(1)) };

@@ -4,7 +4,6 @@ import type { Visits } from "../ownership/visits.js";
 import { hashIn } from "../rows/keys.js";
 import type { Scope } from "../rows/scope.js";
 import { hashKey } from "../values/key-value.js";
-import type { CommittingRows } from "./committing-rows.js";
 import type { RowRecord, StoredOwner } from "./row-record.js";
 import { addOwner, toRow } from "./row-record.js";
 import { childrenOf, readLargeImages, readOwners, rowsByHash, rowsById } from "./rows.js";
@@ -22,14 +21,7 @@ export class Fetcher {
   constructor(
     private readonly sql: Sql,
     private readonly rows: RowCache,
-    private committing?: CommittingRows,
   ) {}
-
-  /** Waits until the state has the window before this one. Only a look-up by key or id can do without. */
-  async caughtUp(): Promise<void> {
-    await this.committing?.committed;
-    this.committing = undefined;
-  }
 
   /**
    * Fetches what the first `count` items need, and gives how many it did that for: fewer if their images and owners are too
@@ -42,13 +34,10 @@ export class Fetcher {
       let bytes = records.reduce((sum, record) => sum + record.size, 0);
       if (bytes > room) continue;
       const joint = records.filter(({ extra }) => extra?.owners).map(({ id }) => id);
-      const owners = joint.length === 0 ? [] : await this.#owners(joint, Math.ceil(room / OWNER_BYTES) + 1);
+      const owners = joint.length === 0 ? [] : await readOwners(this.sql, joint, Math.ceil(room / OWNER_BYTES) + 1);
       bytes += owners.length * OWNER_BYTES;
       if (bytes > room) continue;
-      await readLargeImages(
-        this.sql,
-        records.filter(({ id }) => !this.committing?.has(id)),
-      );
+      await readLargeImages(this.sql, records);
       this.#add(records, owners);
       this.rows.bytes += bytes;
       return size;
@@ -64,7 +53,8 @@ export class Fetcher {
   /** Fetches the leading rows, and gives how many. */
   byId(ids: readonly number[]): Promise<number> {
     return this.leading(ids.length, async (size) => {
-      return this.#byId(ids.slice(0, size).filter((id) => !this.rows.get(id)));
+      const missing = ids.slice(0, size).filter((id) => !this.rows.get(id));
+      return missing.length === 0 ? [] : rowsById(this.sql, missing);
     });
   }
 
@@ -85,8 +75,7 @@ export class Fetcher {
     });
     const distinct: number[] = [];
     for (const hash of new Int32Array(missing).sort()) if (hash !== distinct[distinct.length - 1]) distinct.push(hash);
-    const stored = distinct.length === 0 ? [] : await rowsByHash(this.sql, distinct);
-    return this.committing?.byHash(stored, distinct) ?? stored;
+    return distinct.length === 0 ? [] : rowsByHash(this.sql, distinct);
   }
 
   /** Fetches descendants ahead of the events that will visit them, up to `limit`. The rest is left to tasks. */
@@ -95,7 +84,6 @@ export class Fetcher {
     for (let left = limit; left > 0; ) {
       const open = parents.filter((row) => !row.hasAllChildren && visits.mayHaveChildren(row));
       if (open.length === 0) return;
-      await this.caughtUp();
       const records = await childrenOf(this.sql, [...new Set(open.map(({ id }) => id))], left);
       parents = await this.page(records);
       const firstCut = records[Math.min(parents.length, left - 1)];
@@ -103,21 +91,6 @@ export class Fetcher {
       for (const row of open) if (row.id < cutAt) row.hasAllChildren = true;
       left = firstCut === undefined ? left - records.length : 0;
     }
-  }
-
-  async #byId(ids: readonly number[]): Promise<RowRecord[]> {
-    const stored = ids.length === 0 ? [] : await rowsById(this.sql, ids);
-    return this.committing?.byId(stored, ids) ?? stored;
-  }
-
-  async #owners(ids: readonly number[], limit: number): Promise<StoredOwner[]> {
-    const { committing } = this;
-    const stored = await readOwners(
-      this.sql,
-      ids.filter((id) => !committing?.has(id)),
-      limit,
-    );
-    return committing ? [...stored, ...ids.flatMap((id) => committing.ownersOf(id))] : stored;
   }
 
   async #withNamed(found: readonly RowRecord[]): Promise<RowRecord[]> {
@@ -132,7 +105,8 @@ export class Fetcher {
         if (record.parentId !== null) named.add(record.parentId);
         if (record.extra?.claims) for (const [target] of record.extra.claims) named.add(target);
       }
-      level = await this.#byId([...named].filter((id) => !rows.get(id) && !records.has(id)));
+      const missing = [...named].filter((id) => !rows.get(id) && !records.has(id));
+      level = missing.length === 0 ? [] : await rowsById(this.sql, missing);
     }
     return [...records.values()];
   }

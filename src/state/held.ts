@@ -6,7 +6,7 @@ import { type HeldEvent, outcomeOf, type Why } from "../ownership/held-event.js"
 import { idsWithin } from "./inbox.js";
 import { idRange } from "./sources.js";
 import type { Write } from "./sql.js";
-import { type BulkTable, forAny, one, type Parameter, type PlainValue, type Sql } from "./sql.js";
+import { type BulkTable, forAny, one, type Parameter, type Sql, type Value } from "./sql.js";
 
 const WHY = ["parked", "reason", "store", "why"];
 const HELD: BulkTable = {
@@ -41,13 +41,13 @@ interface HeldRecord {
 
 type StoredWhy = [Problem, parentTable?: string, parentKey?: string];
 
-function whyValues(why: Why): PlainValue[] {
+function whyValues(why: Why): Value[] {
   const { reason, store, problem, waitingFor } = why;
   const stored: StoredWhy = waitingFor === null ? [problem] : [problem, waitingFor.table, waitingFor.key];
   return [outcomeOf(why) === "parked" ? 1 : 0, reason, store, JSON.stringify(stored)];
 }
 
-function toValues(event: HeldEvent): PlainValue[] {
+function toValues(event: HeldEvent): Value[] {
   const { body, transport, key, attributes, unreadable, outline } = event.message;
   // Neither database keeps a NUL or half a surrogate pair in text, but both keep their JSON escapes.
   const escaped = body.includes("\0") || !body.isWellFormed();

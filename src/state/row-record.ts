@@ -10,7 +10,7 @@ import type { SourceCatalog } from "../rows/catalog.js";
 import type { Content, Doubts, Held, Past } from "../rows/content.js";
 import { DELETED } from "../rows/content.js";
 import type { Scope } from "../rows/scope.js";
-import type { PlainValue } from "./sql.js";
+import type { Value } from "./sql.js";
 
 // How a row is stored. What a query filters on has a column. The rest is JSON: `newest` for what every row has, and `extra`
 // for what few have, so that the common row is short. Stores, tenants and shapes go by their number in `names`.
@@ -136,16 +136,8 @@ export function toRecord(stored: StoredRow): RowRecord {
   };
 }
 
-/** The record that the state has of a row once it is written, with its images whatever their size. */
-export function recordOf(row: Row, catalog: SourceCatalog): RowRecord {
-  const values = toValues(row, catalog);
-  const stored = ROW_COLUMNS.map((_, at) => values[at] ?? null);
-  const size = [stored[COMMON.length - 1], stored.at(-1)].join("").length;
-  return toRecord([...stored, size] as StoredRow);
-}
-
 /** For writing a record as it was read, once it has its images. */
-export function storedValuesOf({ stored, image, heldImage }: RowRecord): PlainValue[] {
+export function storedValuesOf({ stored, image, heldImage }: RowRecord): Value[] {
   return ROW_COLUMNS.map((column, at) =>
     column === "image" ? image : column === "held_image" ? heldImage : (stored[at] ?? null),
   );
@@ -208,11 +200,11 @@ function contentOf(stored: StoredContent, image: string | null, shape: string | 
 }
 
 /** The common columns, and then the rare ones if any of those has a value. */
-export function toValues(row: Row, catalog: SourceCatalog): PlainValue[] {
+export function toValues(row: Row, catalog: SourceCatalog): Value[] {
   const { id, held, isUnseen } = row;
   const content = held?.before ?? (row.content as Held["before"]);
   const values = content.state === "cascaded" ? content.values : content.state === "live" ? content : null;
-  const columns: PlainValue[] = [
+  const columns: Value[] = [
     id,
     row.scope.id,
     row.hash,
@@ -309,13 +301,9 @@ export function addOwner(row: Row, [, storeId, copy, tally]: StoredOwner, catalo
 }
 
 /** Undefined if the row has neither for that store. */
-export function ownerValues(
-  row: Row,
-  store: string,
-  catalog: SourceCatalog,
-): [rowId: number, storeId: number, scopeId: number, copy: string | null, tally: string | null] | undefined {
+export function ownerValues(row: Row, store: string, catalog: SourceCatalog): Value[] | undefined {
   const [copy, tally] = [row.copies?.get(store), row.tallies?.get(store)];
   if (copy === undefined && tally === undefined) return undefined;
-  const copyText = copy ? JSON.stringify({ ...copy, store: undefined }) : null;
-  return [row.id, catalog.nameId(store), row.scope.id, copyText, tally ? JSON.stringify(tally) : null];
+  const texts = [copy && { ...copy, store: undefined }, tally].map((one) => (one ? JSON.stringify(one) : null));
+  return [row.id, catalog.nameId(store), row.scope.id, ...texts];
 }

@@ -2,7 +2,7 @@ import { groupBy } from "../base/group-by.js";
 import type { Row } from "../ownership/row.js";
 import type { SourceCatalog } from "../rows/catalog.js";
 import { COMMON, FIXED, ownerValues, ROW_COLUMNS, toValues } from "./row-record.js";
-import type { BulkTable, PlainValue, Write } from "./sql.js";
+import type { BulkTable, Value, Write } from "./sql.js";
 import { forAny, replacing } from "./sql.js";
 
 const ROWS: BulkTable = { name: "source_rows", columns: ROW_COLUMNS };
@@ -13,8 +13,8 @@ const CLAIMS: BulkTable = { name: "claims", columns: ["target_id", "row_id"] };
 
 /** What stores the rows that a window has changed. */
 export function rowWrites(rows: readonly Row[], catalog: SourceCatalog): Write[] {
-  const plain: PlainValue[][] = [];
-  const others: PlainValue[][] = [];
+  const plain: Value[][] = [];
+  const others: Value[][] = [];
   const stored: Row[] = [];
   const ofNewCause: Row[] = [];
   const linked: Row[] = [];
@@ -51,7 +51,7 @@ export function rowWrites(rows: readonly Row[], catalog: SourceCatalog): Write[]
 }
 
 function ownerWrites(rows: readonly Row[], catalog: SourceCatalog): Write[] {
-  const kept: PlainValue[][] = [];
+  const kept: Value[][] = [];
   const gone: Pair[] = [];
   for (const row of rows) {
     if (row.changedOwners === null) continue;

@@ -1,5 +1,4 @@
-export type PlainValue = string | number | null;
-export type Value = PlainValue | Uint8Array;
+export type Value = string | number | Uint8Array | null;
 export type Parameter = Value | readonly Value[];
 
 /** A table that is written many rows at a time. */
@@ -24,8 +23,8 @@ export interface Sql {
 }
 
 /** One step of a commit. */
-export type Write<Rows = readonly (readonly PlainValue[])[]> =
-  | { readonly table: BulkTable; readonly rows: Rows; readonly onConflict?: string }
+export type Write =
+  | { readonly table: BulkTable; readonly rows: readonly (readonly Value[])[]; readonly onConflict?: string }
   | { readonly statement: string; readonly parameters: readonly Parameter[] };
 
 /** The statement, if the list that is its last parameter has anything in it. */
@@ -37,6 +36,8 @@ export function forAny(statement: string, ...parameters: [...Value[], readonly V
 export interface State extends Sql {
   /** Durable when it returns. Inside it, use only the `sql` given, and do no other I/O. */
   transaction<T>(work: (sql: Sql) => Promise<T>): Promise<T>;
+  /** Does the housekeeping that a commit would otherwise have to, for a thread that has time to spare. */
+  tidy?(): Promise<void>;
   /** Takes what is left of deleted and overwritten values out of the files. */
   compact(): Promise<void>;
   close(): Promise<void>;
@@ -46,7 +47,7 @@ export interface State extends Sql {
 export const MARK_SECURELY_DELETED: string = "pragma user_version = 1";
 
 /** As `tuples`, for many rows with no bytes. One text crosses from SQLite's driver in two thirds of the time that its values would. */
-export async function manyTuples<T extends readonly PlainValue[]>(
+export async function manyTuples<T extends readonly Value[]>(
   sql: Sql,
   names: readonly string[],
   query: string,
@@ -97,9 +98,9 @@ export function insertText({ name, columns }: BulkTable, rows: number, onConflic
   return `insert into ${name} (${columns}) values ${tuples}${onConflict === undefined ? "" : ` on conflict ${onConflict}`}`;
 }
 
-export async function runWrites(sql: Sql, writes: readonly Write<Iterable<readonly Value[]>>[]): Promise<void> {
+export async function runWrites(sql: Sql, writes: readonly Write[]): Promise<void> {
   for (const write of writes) {
     if ("statement" in write) await sql.run(write.statement, write.parameters);
-    else await sql.insert(write.table, write.rows, write.onConflict);
+    else if (write.rows.length > 0) await sql.insert(write.table, write.rows, write.onConflict);
   }
 }

@@ -18,7 +18,7 @@ const PRAGMAS = [
   "temp_store = memory",
   // An erasure then has no need to rewrite the file. See `sqlite-compact.ts`.
   "secure_delete = on",
-  "wal_autocheckpoint = 16384",
+  "wal_autocheckpoint = 32768",
   "journal_size_limit = 268435456",
 ];
 
@@ -153,6 +153,7 @@ export async function openSqlite(file: string): Promise<State> {
     run: (sql, parameters) => transaction((inner) => inner.run(sql, parameters)),
     insert: (table, rows, onConflict) => transaction((inner) => inner.insert(table, rows, onConflict)),
     transaction,
+    tidy: () => inTurn(async () => void (await connection.tuples("pragma wal_checkpoint(passive)"))),
     compact: async () => compact(database.location()),
     close: () =>
       inTurn(async () => {

@@ -10,23 +10,24 @@ import { outlinesChanged } from "./outlines.js";
 import { retractionWrites } from "./retractions.js";
 import { rowWrites } from "./row-writes.js";
 import { raiseTurn, saveProgress } from "./sources.js";
-import { type PlainValue, runWrites, type State, type Write } from "./sql.js";
+import { runWrites, type State, type Write } from "./sql.js";
 
-/** All that one window commits but its batches, as plain values. It refers to no row, so nothing that a router does later can change it. */
-export interface WriteSet<Rows = readonly (readonly PlainValue[])[]> {
+/** All that one window commits, as plain values. It refers to no row, so nothing that a router does later can change it. */
+export interface WriteSet {
   readonly sourceId: number;
   readonly now: number;
   /** The rows, the held events and the catalog. */
-  readonly writes: readonly Write<Rows>[];
+  readonly writes: readonly Write[];
   readonly inboxIds: readonly number[];
   readonly progress: string;
   /** Set once the agenda is empty: the last intent that has been carried out. */
   readonly doneThrough: number | undefined;
+  readonly batches: readonly SealedBatch[];
   /** A child of an erased store may be parked until its parent tells whose it is. Its bytes must then go too. */
   readonly overwritesDeleted: boolean;
 }
 
-export interface Outputs extends Pick<WriteSet, "inboxIds"> {
+export interface Outputs extends Pick<WriteSet, "inboxIds" | "batches"> {
   readonly retractions: readonly (readonly [tenantId: string, Retraction])[];
   /** Whether loaders are to be told of the retractions so far. */
   readonly tellsLoaders: boolean;
@@ -35,7 +36,7 @@ export interface Outputs extends Pick<WriteSet, "inboxIds"> {
 /** Ends a window. */
 export function writeSetOf(
   { catalog, changes, directory, now }: Window,
-  { inboxIds, retractions, tellsLoaders }: Outputs,
+  { inboxIds, batches, retractions, tellsLoaders }: Outputs,
 ): WriteSet {
   const { progress, sourceId } = catalog;
   // The catalog comes last, as encoding the rows may add names to it.
@@ -54,28 +55,16 @@ export function writeSetOf(
     inboxIds,
     progress: JSON.stringify(progress),
     doneThrough,
+    batches,
     overwritesDeleted: directory.hasErased,
   };
 }
-
-export interface Commit<Rows = readonly (readonly PlainValue[])[]> {
-  readonly set: WriteSet<Rows>;
-  readonly batches: readonly SealedBatch[];
-  /** The source's turn when the window began. */
-  readonly turn: number;
-}
-
-/** Does what `commit` does, away from the router's thread. It is given one commit at a time. */
-export type Writer = (commit: Commit) => Promise<boolean>;
 
 /**
  * The one durable step of a window: rows, held events, batches, counts and cursor together. Only then is any message
  * acknowledged. False, with nothing written, if the turn has moved.
  */
-export function commit(
-  state: State,
-  { set, batches, turn }: Commit<Iterable<readonly PlainValue[]>>,
-): Promise<boolean> {
+export function commit(state: State, set: WriteSet, turn: number): Promise<boolean> {
   const { sourceId } = set;
   return state.transaction(async (sql) => {
     // A router that froze inside a statement must lose its locks too.
@@ -86,7 +75,7 @@ export function commit(
     await removeFromInbox(sql, set.inboxIds);
     if (set.doneThrough !== undefined) await finishIntents(sql, sourceId, set.doneThrough);
     await saveProgress(sql, sourceId, set.progress);
-    await addBatches(sql, batches, set.now);
+    await addBatches(sql, set.batches, set.now);
     return true;
   });
 }

@@ -112,10 +112,7 @@ class Simulation {
     pipeline.limits = { ...pipeline.limits, ...limits };
     // Isolation is judged by what has been read, so it is sharpest when messages are read one at a time.
     pipeline.chunkSize = random.pick([1, 4, 100]);
-    pipeline.overlapTurns = random.pick([undefined, undefined, 20, 1000]);
-    trace?.(
-      `limits: ${JSON.stringify({ ...limits, chunk: pipeline.chunkSize, overlap: pipeline.overlapTurns }).replaceAll('"', "")}`,
-    );
+    trace?.(`limits: ${JSON.stringify({ ...limits, chunk: pipeline.chunkSize }).replaceAll('"', "")}`);
     pipeline.onAcknowledge = async (cursor) => {
       const { progress } = await readSource(state, "kds");
       expectEqual("accounting: acknowledged before it was durable", Number(progress.cursor), cursor);

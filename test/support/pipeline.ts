@@ -21,7 +21,6 @@ import { finishRowErasures } from "../../src/state/row-erasures.js";
 import { readSource, takeSource } from "../../src/state/sources.js";
 import type { State } from "../../src/state/sql.js";
 import { readDueTenants, readLoads, retryNow } from "../../src/state/tenant-loads.js";
-import { type Commit, commit } from "../../src/state/write-set.js";
 import type { Warehouse } from "../../src/warehouse/warehouse.js";
 import { KDS_TABLES } from "./events.js";
 import { MemoryLake } from "./memory-lake.js";
@@ -50,12 +49,9 @@ export class Pipeline {
   chunkSize = 2000;
   /** How far the present router has read. */
   position = 0;
-  /** If set, windows go in pairs, and the first commits this many turns of the microtask queue into the second. */
-  overlapTurns: number | undefined;
   onRead = async () => {};
   onAcknowledge = async (_cursor: number) => {};
   #router: Router | undefined;
-  #writing: Promise<boolean> | undefined;
   #time = Date.UTC(2027, 0, 1);
   readonly #destinations: Destinations;
 
@@ -106,25 +102,10 @@ export class Pipeline {
   /** True when there is nothing left to route. After an error, the next call starts a new router. */
   async routeWindow() {
     this.#router ??= await this.#startRouter();
-    const router = this.#router;
-    try {
-      const idle = await router.routeWindow();
-      if (idle || this.overlapTurns === undefined) return idle;
-      return await router.routeWindow().then((idle) => router.flush().then(() => idle));
-    } catch (error) {
-      await this.#writing?.catch(() => {});
+    return this.#router.routeWindow().catch((error) => {
       this.restart();
       throw error;
-    }
-  }
-
-  #commitLater(window: Commit) {
-    const write = async () => {
-      for (let turn = 0; turn < this.overlapTurns; turn++) await null;
-      return commit(this.state, window);
-    };
-    this.#writing = write();
-    return this.#writing;
+    });
   }
 
   async #startRouter() {
@@ -145,9 +126,8 @@ export class Pipeline {
       close: async () => {},
     };
     const { signal } = new AbortController();
-    const writer = this.overlapTurns === undefined ? undefined : (window) => this.#commitLater(window);
     return Router.open(
-      { state, limits, owner: "test", once: true, signal, now, retainMs: config.retain, writer },
+      { state, limits, owner: "test", once: true, signal, now, retainMs: config.retain },
       record,
       source,
     );
