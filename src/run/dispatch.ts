@@ -13,13 +13,14 @@ import { type DrainQueue, type DrainTenant, LocalDrainQueue } from "./drain-queu
 import type { RunPlan } from "./plan.js";
 
 const TICK_MS = 50;
+const TIDY_EVERY_MS = 2500;
 const PACES_EVERY_MS = 2000;
 
 /**
  * A visit to a warehouse has a fixed cost. While the routers are behind, the rows are stale anyway, so a tenant waits
  * until it has this many changes, or for this long.
  */
-const WORTH_A_VISIT = 6000;
+const WORTH_A_VISIT = 10_000;
 const MAX_WAIT_MS = 30_000;
 
 interface Loading {
@@ -39,6 +40,7 @@ export class Dispatcher {
   /** Each tenant as it stood when the run began to finish. */
   #atFinish: Map<string, TenantLoad> | undefined;
   #waitingSince = new Map<string, number>();
+  #tidiedAt = 0;
   #paces = { readAt: -Infinity, byWarehouse: new Map<string, number>() };
 
   constructor(private readonly loading: Loading) {}
@@ -55,7 +57,7 @@ export class Dispatcher {
           const due = await this.#due(finishing);
           if (finishing && due.length === 0) break;
           await queue.add(due);
-          if (this.loading.told.routersBehind) await state.tidy?.();
+          await this.#tidy();
           failures = 0;
           report(null);
           const busy = this.loading.told.routersBehind && due.length > 0;
@@ -71,6 +73,13 @@ export class Dispatcher {
       await queue.close();
     }
     if (this.#fault !== undefined) throw this.#fault;
+  }
+
+  /** Spares a busy router that work. Most windows change the same index pages, which a longer wait copies only once. */
+  async #tidy(): Promise<void> {
+    if (!this.loading.told.routersBehind || Math.abs(Date.now() - this.#tidiedAt) < TIDY_EVERY_MS) return;
+    await this.loading.state.tidy?.();
+    this.#tidiedAt = Date.now();
   }
 
   async #openQueue(drain: DrainTenant): Promise<DrainQueue> {
