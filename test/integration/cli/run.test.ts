@@ -1,8 +1,8 @@
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { create, item, order, update } from "../support/events.js";
-import { type Started, until, workspace } from "../support/workspace.js";
-import { duckdb, expectRefusal, keys, settled, sharedWorkspace, statusOf, verify } from "./support.js";
+import { duckdb, expectRefusal, keys, settled, sharedWorkspace, statusOf, verify } from "../../cli/support.js";
+import { create, item, order, update } from "../../support/events.js";
+import { type Started, until, workspace } from "../../support/workspace.js";
 
 describe("a running pipeline", () => {
   const space = sharedWorkspace({ export_every: "100ms", window: { interval: "50ms" } });

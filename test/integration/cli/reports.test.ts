@@ -1,9 +1,9 @@
 import { beforeAll, describe, expect, test } from "vitest";
-import { openLake } from "../../src/lake/open.js";
-import { explainRow } from "../../src/operations/explain.js";
-import { listHeld } from "../../src/operations/held.js";
-import { bump, create, item, KDS_TABLES, order, remove } from "../support/events.js";
-import { control, duckdb, expectRefusal, keys, sharedWorkspace, statusOf } from "./support.js";
+import { openLake } from "../../../src/lake/open.js";
+import { explainRow } from "../../../src/operations/explain.js";
+import { listHeld } from "../../../src/operations/held.js";
+import { control, duckdb, expectRefusal, keys, sharedWorkspace, statusOf } from "../../cli/support.js";
+import { bump, create, item, KDS_TABLES, order, remove } from "../../support/events.js";
 
 const tablesWith = (total: string) => ({
   ...KDS_TABLES,

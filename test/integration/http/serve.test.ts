@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { create, order } from "../support/events.js";
-import { until, workspace } from "../support/workspace.js";
-import { addressOf, call, send, TOKEN, withHeldStore } from "./support.js";
+import { addressOf, call, send, TOKEN, withHeldStore } from "../../http/support.js";
+import { create, order } from "../../support/events.js";
+import { until, workspace } from "../../support/workspace.js";
 
 const mapping = (store_guid, tenant_id, dry_run = false) => ({
   mappings: [{ source: "kds", source_account_id: "acme", store_guid, company_id: "co", tenant_id }],

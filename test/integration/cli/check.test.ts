@@ -2,13 +2,13 @@ import { once } from "node:events";
 import { existsSync, rmSync } from "node:fs";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { openState } from "../../src/state/open.js";
-import { freePort } from "../servers/process.js";
-import { startS3 } from "../servers/s3.js";
-import { startSqs } from "../servers/sqs.js";
-import { create, KDS_TABLES, order } from "../support/events.js";
-import { until, workspace } from "../support/workspace.js";
-import { check, contentsOf } from "./support.js";
+import { openState } from "../../../src/state/open.js";
+import { check, contentsOf } from "../../check/support.js";
+import { freePort } from "../../servers/process.js";
+import { startS3 } from "../../servers/s3.js";
+import { startSqs } from "../../servers/sqs.js";
+import { create, KDS_TABLES, order } from "../../support/events.js";
+import { until, workspace } from "../../support/workspace.js";
 
 const like = (pattern) => expect.stringMatching(pattern);
 
