@@ -269,6 +269,11 @@ export class Oracle {
   #homesOf(upsert: Entry, view: View): Stores {
     const { store, parent } = upsert.row.links;
     if (store !== null) return only(store);
+    if (matchesNothing(upsert.table, { ...upsert.row.links, isFiltered: false })) {
+      // Such a row is still its last store's, and so are the rows beneath it.
+      const last = this.histories.newest(upsert.row.id, view, (one) => one.order < upsert.order && isUpsert(one));
+      return last ? this.#homesOf(last, view) : 0;
+    }
     if (parent === undefined) return 0;
     const earlier = this.histories.rebirths(parent.id, view).filter(({ first }) => first.order > upsert.order);
     const lives = [...earlier.map(({ last }) => last), this.histories.newest(parent.id, view, isUpsert)];
