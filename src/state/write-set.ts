@@ -23,8 +23,6 @@ export interface WriteSet {
   /** Set once the agenda is empty: the last intent that has been carried out. */
   readonly doneThrough: number | undefined;
   readonly batches: readonly SealedBatch[];
-  /** A child of an erased store may be parked until its parent tells whose it is. Its bytes must then go too. */
-  readonly overwritesDeleted: boolean;
 }
 
 export interface Outputs extends Pick<WriteSet, "inboxIds" | "batches"> {
@@ -35,7 +33,7 @@ export interface Outputs extends Pick<WriteSet, "inboxIds" | "batches"> {
 
 /** Ends a window. */
 export function writeSetOf(
-  { catalog, changes, directory, now }: Window,
+  { catalog, changes, now }: Window,
   { inboxIds, batches, retractions, tellsLoaders }: Outputs,
 ): WriteSet {
   const { progress, sourceId } = catalog;
@@ -56,7 +54,6 @@ export function writeSetOf(
     progress: JSON.stringify(progress),
     doneThrough,
     batches,
-    overwritesDeleted: directory.hasErased,
   };
 }
 
@@ -69,7 +66,6 @@ export function commit(state: State, set: WriteSet, turn: number): Promise<boole
   return state.transaction(async (sql) => {
     // A router that froze inside a statement must lose its locks too.
     if (sql.dialect === "postgres") await sql.run("set local statement_timeout = '20s'");
-    else if (set.overwritesDeleted) await sql.all("pragma secure_delete = on");
     if (!(await raiseTurn(sql, sourceId, turn))) return false;
     await runWrites(sql, set.writes);
     await removeFromInbox(sql, set.inboxIds);
