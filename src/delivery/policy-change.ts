@@ -1,8 +1,9 @@
 import type { Tables } from "../config/tables.js";
-import type { LineEdit } from "../lake/edit.js";
-import { imageOf, withImage } from "../lake/lines.js";
+import type { LineEdit, RawLine } from "../lake/edit.js";
+import { imageOf, masksIn, withImage, withMembers } from "../lake/lines.js";
 import type { Amendment } from "../model/history.js";
 import { filterOf } from "../policy/filter.js";
+import { withholdsStores } from "../policy/masks.js";
 import { isDelivered, treatmentOf } from "../policy/treatment.js";
 import { type Chore, finishWithRefill } from "../state/chores.js";
 import { readTablesInForce, tableFrom } from "../state/setup.js";
@@ -36,7 +37,9 @@ export async function followPolicy(stores: Stores, load: TenantLoad, id: number,
 
 function tightening(tables: Tables): LineEdit {
   const texts = new WeakMap<Shape, string>();
-  return (line, text) => {
+  const masksStores = withholdsStores(tables.values());
+  return (line, whole) => {
+    const text = masksStores && !line.masked ? withMasks(line, whole) : whole;
     const table = tables.get(line.table);
     const image = table !== undefined && line.op === "upsert" ? imageOf(text) : undefined;
     if (table === undefined || image === undefined) return text;
@@ -45,6 +48,11 @@ function tightening(tables: Tables): LineEdit {
     const tightened = filterOf(table).tighten(image, (shape && texts.get(shape)) ?? null);
     return tightened === image ? text : withImage(text, tightened);
   };
+}
+
+function withMasks(line: RawLine, text: string): string {
+  const [store, ...also] = masksIn(line);
+  return withMembers(text, { store, also: line.also && also, masked: true });
 }
 
 function amendmentsFor({ tables: changes, purgesThrough }: PolicyChore, inForce: Tables): Amendment[] {

@@ -1,6 +1,7 @@
 import type { LineEdit } from "../lake/edit.js";
 import { withMembers } from "../lake/lines.js";
 import type { Amendment } from "../model/history.js";
+import { maskOf } from "../policy/masks.js";
 import type { Chore } from "../state/chores.js";
 import { finishWithRefill } from "../state/chores.js";
 import { readMappingHistory, readPurges } from "../state/registries.js";
@@ -22,7 +23,7 @@ export async function purge(stores: Stores, load: TenantLoad, id: number, chore:
     if ((line.source ?? source) !== source || (line.account !== account && line.account !== "")) return text;
     if (line.shared) return isStillSharing(line.account) ? text : null;
     const owners = [line.store, ...(line.also ?? [])];
-    const [first, ...also] = owners.filter((one) => !sameStore(one, store));
+    const [first, ...also] = owners.filter((one) => (line.masked ? one !== maskOf(store) : !sameStore(one, store)));
     if (first === undefined) return null;
     return also.length + 1 === owners.length
       ? text

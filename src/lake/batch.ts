@@ -51,7 +51,7 @@ export class Batch {
     );
   }
 
-  remove({ account, table, key, store, shared, reason, position, history }: Removal): void {
+  remove({ account, table, key, store, masked, shared, reason, position, history }: Removal): void {
     const head = {
       op: "remove",
       account,
@@ -59,7 +59,7 @@ export class Batch {
       shape: history && this.#numberOf(history.shape),
       history: history && true,
     };
-    const start = JSON.stringify({ ...head, key, store, shared, reason }).slice(0, -1);
+    const start = JSON.stringify({ ...head, key, store, masked, shared, reason }).slice(0, -1);
     this.#add(`${start}${markOf(history)},"position":${position}${history ? `,"key_values":${history.image}` : ""}}\n`);
   }
 
@@ -115,9 +115,10 @@ function refsOf(rows: readonly RowRef[]): string {
 }
 
 /** The members that only some lines have. Written by hand, as this is done for every row. A rank needs no escapes. */
-function evidenceOf({ also, shared, isNew, isRepeat, grounds, after }: Delivery): string {
+function evidenceOf({ also, masked, shared, isNew, isRepeat, grounds, after }: Delivery): string {
   let text = isNew ? ',"new":true' : isRepeat ? ',"repeat":true' : "";
   if (also !== undefined) text += `,"also":${JSON.stringify(also)}`;
+  if (masked) text += ',"masked":true';
   if (shared) text += ',"shared":true';
   if (grounds !== undefined) {
     const { since, claim } = grounds;

@@ -1,5 +1,6 @@
 import type { Change } from "../model/change.js";
 import type { HistoryEntry, RemovalReason } from "../model/history.js";
+import { maskOf } from "../policy/masks.js";
 import type { JsonObject } from "../values/json.js";
 import { parseExact, stringifyExact } from "../values/json.js";
 import type { Shape } from "../values/shape.js";
@@ -11,6 +12,7 @@ export interface RawRow {
   /** The store under which this tenant has, or had, the row. */
   readonly store: string;
   readonly also?: readonly string[];
+  readonly masked?: true;
   readonly shared?: true;
   readonly reason?: RemovalReason;
   /** These three are set on an entry of a table's history. */
@@ -57,13 +59,15 @@ const IMAGE = ',"image":';
 /** A removal that is an entry of a history ends in this. */
 const KEY_VALUES = ',"key_values":';
 
+/** The first is the line's own, although a column may have either name. */
+const VALUES = new RegExp(`${IMAGE}|${KEY_VALUES}`);
+
 const DELETED = ',"reason":"delete"';
 const COMMIT_TIME = /,"position":\{[^{}]*"ts_ms":(\d+)/;
 
 /** Undefined if the line did not come with an event, or that had no time. */
 export function commitTimeOf(line: string): number | undefined {
-  const values = line.indexOf(line.startsWith('{"op":"remove"') ? KEY_VALUES : IMAGE);
-  return Number(COMMIT_TIME.exec(values === -1 ? line : line.slice(0, values))?.[1]) || undefined;
+  return Number(COMMIT_TIME.exec(line.slice(0, valuesAt(line)))?.[1]) || undefined;
 }
 
 /** Undefined if the line has none. */
@@ -72,16 +76,26 @@ export function imageOf(line: string): string | undefined {
   return at === -1 ? undefined : line.slice(at + IMAGE.length, -"}".length);
 }
 
-/** An upsert's members but its image, with every digit. */
-export function membersOf(line: string): JsonObject {
-  return parseExact(`${line.slice(0, line.indexOf(IMAGE))}}`) as JsonObject;
+/** Where a line's values begin: an upsert's image, or the key's columns. Without those, where its members end. */
+function valuesAt(line: string): number {
+  return VALUES.exec(line)?.index ?? line.length - "}".length;
 }
 
-/** An upsert's line with other members, or without those that are undefined. */
-export function withMembers(line: string, members: Partial<Pick<RawRow, "store" | "also" | "new">>): string {
+/** A line's members but its values, with every digit. */
+export function membersOf(line: string): JsonObject {
+  return parseExact(`${line.slice(0, valuesAt(line))}}`) as JsonObject;
+}
+
+/** A line with other members, or without those that are undefined. */
+export function withMembers(line: string, members: Partial<Pick<RawRow, "store" | "also" | "masked" | "new">>): string {
   const all = Object.entries({ ...membersOf(line), ...members });
   const kept = Object.fromEntries(all.filter(([, value]) => value !== undefined)) as JsonObject;
-  return stringifyExact(kept).slice(0, -"}".length) + line.slice(line.indexOf(IMAGE));
+  return stringifyExact(kept).slice(0, -"}".length) + line.slice(valuesAt(line));
+}
+
+/** Those of `store` and `also`, in that order. */
+export function masksIn({ store, also = [], masked }: RawRow): string[] {
+  return masked ? [store, ...also] : [store, ...also].map(maskOf);
 }
 
 export function withImage(line: string, image: string): string {
@@ -91,19 +105,12 @@ export function withImage(line: string, image: string): string {
 /** For a change that `isHistory`. */
 export function entryOf({ source, account, table, key, image, shape, line }: RawChange): HistoryEntry {
   const end = line.indexOf(image === null ? KEY_VALUES : IMAGE);
-  const {
-    store,
-    also = [],
-    shared,
-    reason,
-    order = 0,
-    at = null,
-    restates,
-  }: RawRow = JSON.parse(`${line.slice(0, end)}}`);
+  const members: RawRow = JSON.parse(`${line.slice(0, end)}}`);
+  const { shared, reason, order = 0, at = null, restates } = members;
   // biome-ignore format: one field a line would hide that this only gathers them
   return {
     source, account, table, key, shape, order, at, op: reason ?? "upsert", restates: restates === true,
-    image: image ?? line.slice(end + KEY_VALUES.length, -"}".length), through: shared ? "shared" : [store, ...also],
+    image: image ?? line.slice(end + KEY_VALUES.length, -"}".length), through: shared ? "shared" : masksIn(members),
   };
 }
 

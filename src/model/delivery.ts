@@ -10,6 +10,8 @@ export interface DeliveredRow extends RowRef {
   readonly store: string;
   /** The tenant's other stores that own it. */
   readonly also?: readonly string[];
+  /** Set if `store` and `also` are masks. See `policy/masks.ts`. */
+  readonly masked?: true;
   /** Set if the tenant has the row as every tenant of the account does. */
   readonly shared?: true;
 }

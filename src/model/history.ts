@@ -4,6 +4,12 @@ import type { RowName } from "./change.js";
 /** Why a tenant loses a row: the source has deleted it, or it has stopped being this tenant's. */
 export type RemovalReason = "delete" | "leave";
 
+/** When the source deleted a row, as far as that is known. Only a delete event of the row's own has a position. */
+export interface Deletion {
+  readonly position: string | null;
+  readonly time: number | null;
+}
+
 /** One row of a history table. `table` is the table whose history it is. */
 export interface HistoryEntry extends RowName {
   readonly op: "upsert" | RemovalReason;
@@ -14,7 +20,7 @@ export interface HistoryEntry extends RowName {
   /** As in a `Change`. A removal's has only the key's columns. */
   readonly image: string;
   readonly shape: Shape | null;
-  /** The tenant's stores through which it has the row, or `shared` if it has it as every tenant of the account does. */
+  /** The masks of the tenant's stores through which it has the row, or `shared` if it has it as every tenant of the account does. */
   readonly through: readonly string[] | "shared";
   /**
    * Set on an upsert that no event has caused, as in a rebuild. The history may have that version already. So it is left out

@@ -56,6 +56,8 @@ function loading({ loaded, load_error, tenant_id, owners, more_owners }: Facts):
 
 function held(row: Facts, cause: HeldGroup, problem: Problem | undefined): string {
   const { outcome, parents, tenant_count } = row;
+  if (outcome === "deleted")
+    return `This row is deleted. Its earlier versions are held for its history, because ${cause.detail}. ${cause.fix}`;
   const isAbsent = problem?.code === "parent_not_received" || problem?.code === "recorded";
   const blockers = parents.slice(
     0,

@@ -5,11 +5,10 @@ import type { Stamp } from "../model/version.js";
 import { deleteWithParent, restore } from "../rows/content.js";
 import { compare, hasRegressed, stampOf, stampRow } from "../rows/order.js";
 import { disproveClaims, disproveValues } from "./grounds.js";
-import { endHolding } from "./holding.js";
 import type { Row } from "./row.js";
 import { cascades } from "./rules.js";
 import { DELETES } from "./send.js";
-import { bury, settle, withdraw } from "./settle.js";
+import { bury, settle, withdrawDeleted } from "./settle.js";
 import type { Window } from "./window.js";
 
 // A cascade deletes the descendants that are known by then. Events in quarantine may add others, or take some away, so
@@ -47,8 +46,7 @@ export function cascade(window: Window, row: Row, deleted: Stamp, final: boolean
     row.remember({ deleted });
   } else {
     // It keeps its claims too. They count for nothing while it is deleted.
-    endHolding(window, row, "superseded");
-    withdraw(window, row, { ...DELETES, time: deleted.time });
+    withdrawDeleted(window, row, { ...DELETES, time: deleted.time });
     disproveClaims(window, row, deleted);
     deleteWithParent(row, deleted, values);
     window.changes.row(row);
@@ -74,7 +72,7 @@ export function endCascade(window: Window, row: Row, visit: Visit): void {
   } else {
     restore(row);
     // No tenant has it until it is settled.
-    row.tenant = null;
+    if (row.held === null) row.tenant = null;
     window.changes.row(row);
     settle(window, row);
   }

@@ -3,6 +3,7 @@ import { eraseImages } from "../rows/content.js";
 import { eraseKey, isErasedKey, isTextKey } from "../rows/keys.js";
 import { isOlder } from "../rows/order.js";
 import { retract, tenantsEverOf } from "./grounds.js";
+import { endHolding } from "./holding.js";
 import { reconfirm } from "./resend.js";
 import type { Row } from "./row.js";
 import { LEAVES } from "./send.js";
@@ -30,6 +31,7 @@ export function eraseEarlierValues(
   // Sending the row again is not enough. If its newest version fails to load, the warehouse keeps an earlier one.
   const holders = tenantsOf(row);
   withdraw(window, row, { ...LEAVES, isUnrecorded: true });
+  if (!row.exists) endHolding(window, row, "discarded");
   // If the newest event is held or was discarded, then the row's image is an earlier one too.
   if (row.live === null || row.held !== null || outdated || row.lastRegressed || row.past?.valuesLost) eraseImages(row);
   // A row that the state does not know has expired, so its events are from before its table's horizon.

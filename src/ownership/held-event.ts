@@ -1,3 +1,4 @@
+import type { Deletion } from "../model/history.js";
 import type { RowRef } from "../model/link.js";
 import type { Message } from "../model/message.js";
 import type { Problem, Reason } from "../model/problem.js";
@@ -32,6 +33,8 @@ export interface HeldEvent {
   readonly snapshotFloor: string | null;
   /** What fills the values that it leaves out: in a key change the old key's, and in a table with history its own. */
   readonly inherited: string | null;
+  /** The delete that came between its row's last folded event and this one. */
+  readonly follows: Deletion | undefined;
   readonly receivedAt: number;
   readonly message: Message;
 }
@@ -60,6 +63,7 @@ export function heldEventOf(
   { heldId, snapshotFloor, inherited, receivedAt, message }: Arrival,
   rowId: number | null,
   why: Why,
+  follows?: Deletion,
 ): HeldEvent {
   return {
     id: heldId ?? catalog.newId(),
@@ -73,6 +77,7 @@ export function heldEventOf(
     commitTime: stamp.time,
     snapshotFloor,
     inherited,
+    follows,
     receivedAt,
     message,
   };

@@ -2,12 +2,13 @@ import type { Problem } from "../model/problem.js";
 import type { Unmapped } from "../registry/look-up.js";
 import type { Cause, CauseName, Outcome, SourceCatalog } from "../rows/catalog.js";
 import { UNSETTLED } from "../rows/catalog.js";
-import type { Held } from "../rows/content.js";
+import type { Folded } from "../rows/content.js";
 import { dropHeld } from "../rows/content.js";
 import { suspendClaims } from "./claims.js";
 import type { HeldEvent, Why } from "./held-event.js";
 import { outcomeOf } from "./held-event.js";
 import type { Row } from "./row.js";
+import { recordDeletion } from "./send.js";
 import type { Waiting } from "./trace.js";
 import { SETTLE } from "./visits.js";
 import type { Window } from "./window.js";
@@ -76,8 +77,8 @@ function countEvents(window: Window, cause: Cause | null, events: number, since:
 /** The rows beneath take their cause from this one, and are released with it, so any change is passed down. */
 export function setCause(window: Window, row: Row, cause: Cause | null): void {
   if (row.cause === cause) return;
-  const { held } = row;
-  const events = held === null ? 0 : held.parked + held.quarantined;
+  const { folded } = row;
+  const events = folded === null ? 0 : folded.parked + folded.quarantined;
   countEvents(window, cause, events, row.cause?.since || window.now);
   countEvents(window, row.cause, -events);
   row.cause = cause;
@@ -93,24 +94,24 @@ export function unsettle(window: Window, row: Row): void {
   suspendClaims(window, row);
 }
 
-/** Counts an event that has been folded into `held`, and keeps its message. */
-export function attach(window: Window, row: Row, held: Held, event: HeldEvent): void {
+/** Counts an event that has just been folded, and keeps its message. */
+export function attach(window: Window, row: Row, folded: Folded, event: HeldEvent): void {
   const outcome = outcomeOf(event.why);
-  held[outcome]++;
+  folded[outcome]++;
   window.counts[outcome]++;
   countEvents(window, row.cause, 1, event.receivedAt);
   if (row.newHeld === null) row.newHeld = [event];
   else row.newHeld.push(event);
 }
 
-/** Ends some of a row's folded events, of which none is its newest. */
+/** Ends some of a row's folded events. A held row's newest is never among them. */
 export function detach(window: Window, row: Row, events: readonly HeldEvent[], outcome: Outcome): void {
-  const { held } = row;
-  if (held === null || events.length === 0) return;
+  const { folded } = row;
+  if (folded === null || events.length === 0) return;
   // A retry gives all of a row's events its reason, and the stored ones get that only with the commit.
   for (const { why } of events) {
     const was = outcomeOf(row.newWhy ?? why);
-    held[was]--;
+    folded[was]--;
     window.counts[was]--;
   }
   window.counts[outcome] += events.length;
@@ -121,24 +122,24 @@ export function detach(window: Window, row: Row, events: readonly HeldEvent[], o
   window.changes.row(row);
 }
 
-export function holdFor(window: Window, row: Row, held: Held, obstacle: Obstacle): void {
+export function holdFor(window: Window, row: Row, folded: Folded, obstacle: Obstacle): void {
   const cause = causeOf(window.catalog, row, obstacle);
   setCause(window, row, cause);
-  held.lastTry = signatureOf(obstacle, cause);
+  folded.lastTry = signatureOf(obstacle, cause);
 }
 
 /** After a retry that ended otherwise than the last, all of the row's held events have the new reason. */
-export function holdAgain(window: Window, row: Row, held: Held, obstacle: Obstacle): void {
-  const { lastTry } = held;
-  holdFor(window, row, held, obstacle);
-  if (held.lastTry === lastTry) return;
+export function holdAgain(window: Window, row: Row, folded: Folded, obstacle: Obstacle): void {
+  const { lastTry } = folded;
+  holdFor(window, row, folded, obstacle);
+  if (folded.lastTry === lastTry) return;
   const why = whyOf(row, obstacle);
   const [to, from] =
     outcomeOf(why) === "parked" ? (["parked", "quarantined"] as const) : (["quarantined", "parked"] as const);
-  window.counts[to] += held[from];
-  window.counts[from] -= held[from];
-  held[to] += held[from];
-  held[from] = 0;
+  window.counts[to] += folded[from];
+  window.counts[from] -= folded[from];
+  folded[to] += folded[from];
+  folded[from] = 0;
   row.newWhy = why;
   for (const event of row.newHeld ?? []) event.why = why;
   window.changes.row(row);
@@ -149,15 +150,17 @@ export function holdAgain(window: Window, row: Row, held: Held, obstacle: Obstac
  * `stale` are the columns that they had changed, if their values are dropped.
  */
 export function endHolding(window: Window, row: Row, newest: Outcome, stale?: readonly string[]): void {
-  const { held } = row;
-  if (held === null) return;
-  const { parked, quarantined } = held;
+  const { folded } = row;
+  if (folded === null) return;
+  const { parked, quarantined } = folded;
   window.counts.parked -= parked;
   window.counts.quarantined -= quarantined;
   window.counts.superseded += parked + quarantined - 1;
   window.counts[newest]++;
   countEvents(window, row.cause, -parked - quarantined);
   if (row.hasStoredHeld) window.changes.releasedRows.push(row.id);
+  recordDeletion(window, row);
+  row.folded = null;
   row.hasStoredHeld = false;
   row.newHeld = null;
   dropHeld(row, stale);

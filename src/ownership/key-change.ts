@@ -6,6 +6,7 @@ import { compare, hasRegressed, isOlder, stampOf, stampRow } from "../rows/order
 import type { LastDelete, Scope } from "../rows/scope.js";
 import { hashKey } from "../values/key-value.js";
 import { disproveValues } from "./grounds.js";
+import { endHolding } from "./holding.js";
 import { setLink } from "./links.js";
 import { deletedAs } from "./lives.js";
 import type { Row } from "./row.js";
@@ -94,6 +95,7 @@ export function leaveKey(window: Window, row: Row, stamp: Stamp, position: strin
 export function absorbTwins(window: Window, row: Row): void {
   for (const twin of window.rows.twinsOf(row)) {
     if (twin.parent === row || row.parent === twin) continue;
+    endHolding(window, twin, "superseded");
     bury(window, twin, row);
     // As a former row it cannot be found by its key. It counts as the row's own child, and as no older than the row.
     Object.assign(twin, { content: { state: "former" }, doubts: null, past: null }, stampOf(row));

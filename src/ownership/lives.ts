@@ -30,7 +30,8 @@ export function startLife(window: Window, row: Row, ended: Stamp, created: Stamp
     vanishedAfter: row.past?.vanishedAfter ?? (ended === created ? stampOf(row) : undefined),
   });
   // To an erasure, a row with no link is the property of the store that it was last in. This one has never been there.
-  if (row.store !== null && row.live === null) transfer(window, row, null, null);
+  if (row.store !== null && row.live === null && row.folded?.unrecorded === undefined)
+    transfer(window, row, null, null);
   // Until the visit gets to an older child, `trace` finds it detached, so it stays where it is.
   if (former !== undefined) window.visits.children(row, { kind: "part_lives", former: former.id });
   if (!row.tallies?.size && !(former !== undefined && tableOf(window.rules, row.table)?.isClaimed)) return;
@@ -56,11 +57,12 @@ export function deletedAs(
 ): Deleted {
   // An event in quarantine may prove to be a child's, once its table is configured.
   const hasChildren = rules.parents.has(row.table) || counts.quarantined > 0;
-  if (!hasChildren && row.link.kind !== "claimed") return DELETED;
+  const isStillToPlace = hasChildren || row.folded !== null;
+  if (!isStillToPlace && row.link.kind !== "claimed") return DELETED;
   // An upsert that could not be applied has still said when the row last named its parent.
   const { outdated } = row.doubts ?? {};
   const written = outdated?.place && isOlder(outdated, at, row.scope) ? outdated : lastUpsertOf(row);
-  const lastUpsert = hasChildren && row.link.kind === "parent" ? stampOf(written) : undefined;
+  const lastUpsert = isStillToPlace && row.link.kind === "parent" ? stampOf(written) : undefined;
   return { state: "deleted", transaction: transaction?.(), lastUpsert };
 }
 

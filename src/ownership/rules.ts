@@ -2,6 +2,7 @@ import { groupBy } from "../base/group-by.js";
 import type { Moved } from "../config/fields.js";
 import type { Table } from "../config/tables.js";
 import type { DecodeRules } from "../decode/decode.js";
+import { withholdsStores } from "../policy/masks.js";
 
 /** A source's rules, with what follows from them for each table. Tables that have left the configuration still count. */
 export interface Rules extends DecodeRules {
@@ -15,6 +16,8 @@ export interface Rules extends DecodeRules {
   readonly related: ReadonlyMap<string, readonly string[]>;
   /** Every table, after those that give it its owners. */
   readonly inOrder: readonly string[];
+  /** Whether lines name their stores by masks. */
+  readonly masksStores: boolean;
   readonly moves: readonly Moved[];
   /** Whether the source says `order: arrival`. */
   readonly trustsArrival: boolean;
@@ -89,5 +92,6 @@ export function deriveRules(stated: DecodeRules & Pick<Rules, "moves" | "trustsA
     ),
     related,
     inOrder: [...inOrder],
+    masksStores: withholdsStores(all.map(([, table]) => table)),
   };
 }

@@ -5,12 +5,15 @@ import { EVERYONE } from "../model/link.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import { isSnapshotRank } from "../model/version.js";
 import { filterOf } from "../policy/filter.js";
+import { maskOf } from "../policy/masks.js";
 import { groundsOf } from "./grounds.js";
 import type { Row } from "./row.js";
 import { tableOf } from "./rules.js";
 import type { Window } from "./window.js";
 
 // The two things that a tenant is ever told of a row.
+
+type Stores = Pick<DeliveredRow, "store" | "also" | "masked">;
 
 /** Through which of its stores a tenant owns a row. */
 export interface Evidence extends Pick<DeliveredRow, "store" | "also" | "shared"> {
@@ -32,7 +35,7 @@ export interface Ending extends Pick<Occasion, "position"> {
   readonly reason: RemovalReason;
   /** The commit time, where it is known. */
   readonly time?: number | null;
-  /** Set if the tenant's history of the row is about to go, and so needs no entry for this. */
+  /** Set if the tenant's history gets no entry for this: it is about to go, or is to get the entry later. */
   readonly isUnrecorded?: true;
 }
 
@@ -49,17 +52,23 @@ export function send(window: Window, row: Row, to: Evidence, occasion: Occasion,
   const rules = tableOf(window.rules, table);
   // A table with no rules is being removed, and no policy says what may leave.
   if (live === null || rules === undefined) return;
-  const { tenant, store, also, shared, revision } = to;
+  const { tenant, shared, revision } = to;
+  const { store, also, masked }: Stores = window.rules.masksStores ? masksOf(to) : to;
   const { path, position } = occasion;
   const { image, shape, withheld } = filterOf(rules).apply(live, tenant.tenantId);
   if (withheld !== undefined) noteWithheld(window, row, withheld);
-  const grounds = path === null ? undefined : groundsOf(window, row, path, shared ? EVERYONE : store, tenant.tenantId);
+  const grounds =
+    path === null ? undefined : groundsOf(window, row, path, shared ? EVERYONE : to.store, tenant.tenantId);
   // biome-ignore format: one field a line would hide that this only gathers them
   window.outbox.upsert(tenant, {
     account: row.scope.account.name, table, key, image, shape, position, isNew, isRepeat: path === null,
-    store, also, shared, revision, path: path ?? NO_PATH, grounds: isInPosition(row, grounds, position) ? undefined : grounds,
+    store, also, masked, shared, revision, path: path ?? NO_PATH, grounds: isInPosition(row, grounds, position) ? undefined : grounds,
     after: window.catalog.progress.lastRetraction, history: rules.history ? markOf(window, row, occasion, isNew, grounds) : undefined,
   });
+}
+
+function masksOf({ store, also }: Pick<DeliveredRow, "store" | "also">): Stores {
+  return { store: maskOf(store), also: also?.map(maskOf), masked: true };
 }
 
 function noteWithheld({ catalog }: Window, { scope }: Row, columns: readonly string[]): void {
@@ -107,13 +116,34 @@ export function sendRemoval(
   const history =
     own?.history && !isUnrecorded
       ? {
-          ...filterOf(own).keyOf(live ?? { image: "{}", shape: null }),
+          ...filterOf(own).keyOf(live ?? row.folded?.unrecorded ?? { image: "{}", shape: null }),
           order: catalog.newOrder(window.now),
           at,
           restates: false,
         }
       : undefined;
-  outbox.remove(tenant, { account: scope.account.name, table, key, ...from, reason, position, history });
+  outbox.remove(tenant, {
+    account: scope.account.name,
+    table,
+    key,
+    ...from,
+    ...(rules.masksStores && masksOf(from)),
+    reason,
+    position,
+    history,
+  });
+}
+
+/** Sends again a removal whose history entries were put off. The tenants that have the row `again` get theirs in its turn. */
+export function recordDeletion(window: Window, row: Row, again: readonly string[] = []): void {
+  const { folded } = row;
+  if (folded?.unrecorded === undefined) return;
+  const { position, time, from } = folded.unrecorded;
+  const skipped = new Set(again);
+  for (const [tenant, label] of from)
+    if (!skipped.has(tenant)) sendRemoval(window, row, tenant, label, { reason: "delete", position, time });
+  folded.unrecorded = undefined;
+  window.changes.row(row);
 }
 
 function noteFormerHolder({ changes }: Window, row: Row, tenantId: string): void {

@@ -1,14 +1,16 @@
+import type { Deletion } from "../model/history.js";
 import { EVERYONE } from "../model/link.js";
 import type { Version } from "../model/version.js";
+import { filterOf } from "../policy/filter.js";
 import type { Mapped } from "../registry/look-up.js";
 import { isStoreOf, lookUp, tenantsIn } from "../registry/look-up.js";
-import type { Deleted, Values } from "../rows/content.js";
-import { accept, DELETED, eraseImages, holdAbove, remove, setAside } from "../rows/content.js";
+import type { Deleted, Folded, Values } from "../rows/content.js";
+import { accept, DELETED, eraseImages, remove, setAside } from "../rows/content.js";
 import { eraseKey } from "../rows/keys.js";
 import { sameStore } from "../values/key-value.js";
 import { recount, setClaims } from "./claims.js";
 import type { CopyState, Owners } from "./copies.js";
-import { holdersOf } from "./copies.js";
+import { holdersOf, labelOf } from "./copies.js";
 import { disproveValues, noteLostOwner } from "./grounds.js";
 import type { Obstacle } from "./holding.js";
 import { endHolding, holdAgain, setCause } from "./holding.js";
@@ -16,7 +18,7 @@ import { followOwners, makeSole, outdateCopies, withdrawCopies } from "./joint.j
 import { moveTo } from "./links.js";
 import type { Row } from "./row.js";
 import { tableOf } from "./rules.js";
-import { DELETES, type Ending, LEAVES, send, sendRemoval } from "./send.js";
+import { DELETES, type Ending, LEAVES, recordDeletion, send, sendRemoval } from "./send.js";
 import { trace } from "./trace.js";
 import { SETTLE } from "./visits.js";
 import type { View, Window } from "./window.js";
@@ -92,24 +94,8 @@ export function deliver(window: Window, row: Row, placement: Placement, values: 
   if (row.claims.length > 0) recount(window, row, asOwners(placement));
 }
 
-/** The same for one of a held row's earlier versions. The row stays held, and its claims are those of its newest. */
-export function deliverEarlier(
-  window: Window,
-  row: Row,
-  placement: Placement,
-  values: Values & Version,
-  position: string,
-): void {
-  const { held, rank, time } = row;
-  if (held === null) return;
-  Object.assign(row, { rank: values.rank, time: values.time });
-  give(window, row, placement, values, position);
-  Object.assign(row, { rank, time });
-  holdAbove(row, held);
-  recount(window, row, null);
-}
-
-function give(window: Window, row: Row, placement: Placement, values: Values, position: string): void {
+/** The same, but leaves the row's claims as they are. */
+export function give(window: Window, row: Row, placement: Placement, values: Values, position: string): void {
   if (placement.kind === "joint") {
     outdateCopies(window, row);
     accept(row, values);
@@ -146,29 +132,41 @@ export function settle(window: Window, row: Row, stores?: readonly string[], pos
     return;
   }
   const result = locate(window, row);
-  const { held } = row;
-  if (held === null) {
+  const { folded } = row;
+  if (folded === null) {
     setCause(window, row, null);
     follow(window, row, result, row.copies === null ? undefined : stores, position);
   } else if (!isPlacement(result)) {
-    holdAgain(window, row, held, result);
-    stay(window, row);
-  } else if (
-    held.parked + held.quarantined > 1 &&
-    result.kind !== "nobody" &&
-    tableOf(window.rules, row.table)?.history
-  ) {
+    holdAgain(window, row, folded, result);
+    if (row.exists) stay(window, row);
+    else follow(window, row, result, undefined, position);
+  } else if (result.kind !== "nobody" && hasEarlierVersions(row, folded) && tableOf(window.rules, row.table)?.history) {
     // The history needs each of the held versions, and only their events have the earlier ones.
     window.visits.releaseInOrder(row);
   } else release(window, row, result);
 }
 
-/** Delivers a held row's newest version, if it can be placed. Its earlier held events are superseded. */
+function hasEarlierVersions({ held }: Row, { parked, quarantined }: Folded): boolean {
+  return held === null || parked + quarantined > 1;
+}
+
+/** Ends a row's folded events, if it can be placed. A held row's newest version is delivered, and all others are superseded. */
 export function release(window: Window, row: Row, result: Placement | Obstacle = locate(window, row)): void {
-  const { held } = row;
-  if (held === null || row.inDoubt || !isPlacement(result)) return;
-  endHolding(window, row, outcomeFor(window, row, result));
-  deliver(window, row, result, held, held.position);
+  const { folded, held } = row;
+  if (folded === null || row.inDoubt || !isPlacement(result)) return;
+  endHolding(window, row, held === null ? "superseded" : outcomeFor(window, row, result));
+  if (held === null) {
+    follow(window, row, result, undefined, null);
+    return;
+  }
+  if (folded.deletion !== undefined) repeatDeletion(window, row, folded.deletion);
+  deliver(window, row, result, held, folded.position);
+}
+
+/** Takes a row from its tenants for a delete that came between two of its held versions. */
+export function repeatDeletion(window: Window, row: Row, deletion: Deletion): void {
+  withdraw(window, row, { reason: "delete", ...deletion });
+  remove(row);
 }
 
 function follow(
@@ -200,12 +198,18 @@ function follow(
 
 /** A row that cannot be placed stays where it is, unless its store has been taken from that tenant. */
 function stay(window: Window, row: Row): void {
+  if (row.folded?.unrecorded !== undefined && !isOwedToHolder(row)) recordDeletion(window, row);
   if (row.copies !== null) followOwners(window, row, null, undefined, null);
   else if (row.store !== null && !isKept(window, row)) {
     transfer(window, row, row.store, null);
     if (isErasedStore(window, row.scope.account.name, row.store) && !isOnItsWayOut(window, row)) erase(window, row);
   }
   recount(window, row, null);
+}
+
+/** Whether only a replay or the mapping of its present store holds a row. Anything else may last for good, or take it elsewhere. */
+function isOwedToHolder({ cause, store }: Row): boolean {
+  return cause?.reason === "unsettled" || (store !== null && sameStore(cause?.store ?? null, store));
 }
 
 /** Whether the row's tenant still has the row's store. */
@@ -245,6 +249,7 @@ export function transfer(
 
 /** Sends a removal to each tenant that has the row. The caller changes its content or its tenant to match. */
 export function withdraw(window: Window, row: Row, ending: Ending = LEAVES): void {
+  recordDeletion(window, row);
   if (row.copies !== null) withdrawCopies(window, row, ending);
   else if (row.live !== null && row.tenant !== null && row.store !== null)
     sendRemoval(window, row, row.tenant, { store: row.store }, ending);
@@ -264,11 +269,35 @@ export function bury(
   how: Deleted = DELETED,
   ending: Ending = DELETES,
 ): void {
-  endHolding(window, row, "superseded");
-  withdraw(window, row, { ...ending, time: at?.time });
+  withdrawDeleted(window, row, { ...ending, time: at?.time });
   setClaims(window, row, [], at);
   remove(row, how);
   window.changes.row(row);
+}
+
+/** Takes a row that is about to be deleted from its tenants. Its folded events end, unless a history is owed them. */
+export function withdrawDeleted(window: Window, row: Row, ending: Ending): void {
+  const { folded } = row;
+  if (folded === null || ending.reason !== "delete" || !tableOf(window.rules, row.table)?.history) {
+    endHolding(window, row, "superseded");
+    withdraw(window, row, ending);
+  } else if (row.exists) {
+    folded.deletion = { position: ending.position, time: ending.time ?? null };
+    withdrawAhead(window, row, folded, folded.deletion);
+  }
+}
+
+/**
+ * A tenant has version 1 of a row, its mapping is switched off, version 2 is held, and the row is deleted. The current table must
+ * lose the row now. The history must have version 2 before the delete, so that entry is put off.
+ */
+export function withdrawAhead(window: Window, row: Row, folded: Folded, deletion: Deletion): void {
+  const { live, copies, store } = row;
+  const table = tableOf(window.rules, row.table);
+  if (live === null || table === undefined) return;
+  const from = tenantsOf(row).map((one) => [one, copies ? labelOf(row, one) : { store: store ?? "" }] as const);
+  withdraw(window, row, { reason: "delete", ...deletion, isUnrecorded: true });
+  if (from.length > 0) folded.unrecorded = { ...deletion, ...filterOf(table).keyOf(live), from };
 }
 
 /** Follows a move whose event will never be applied. With no store, the row has nothing to go on, so its children park. */
@@ -290,11 +319,11 @@ export function giveUp(window: Window, row: Row, at: Version): void {
 /** Drops the values of an erased store's row, and the keys that only it has told. */
 function erase(window: Window, row: Row): void {
   const named = [row.parent, ...row.claims.map(({ target }) => target)];
-  if (row.held === null) setClaims(window, row, [], null);
+  if (row.folded === null) setClaims(window, row, [], null);
   eraseImages(row);
   // The children that are parked beneath it must now follow it, or their values would be kept.
   row.remember({ tie: undefined, hadTextKey: undefined });
-  for (const one of [row.held === null ? row : null, ...named.filter((other) => other?.isUnseen)]) {
+  for (const one of [row.folded === null ? row : null, ...named.filter((other) => other?.isUnseen)]) {
     if (one === null) continue;
     // A row that is only named may be of a table that has had no event. Its own, in whatever case, must still find it.
     eraseKey(one, tableOf(window.rules, one.table)?.ignoreCase ? ["caseless"] : undefined);

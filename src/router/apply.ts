@@ -254,13 +254,14 @@ function applyUpsert(window: Window, row: Row, event: Upsert, stamp: Stamp, imag
     deliver(window, row, result, values, event.position);
     return;
   }
-  const held = hold(row, values, event.position, moved);
-  if (result !== null) holdFor(window, row, held, result);
+  const folded = hold(row, values, event.position, moved);
+  if (result !== null) holdFor(window, row, folded, result);
   const why = result === null ? arrival.was : whyOf(row, result);
   // The row will have only its newest values by the time that this version is due in the history.
   const kept =
     event.hasPlaceholders && window.rules.tables.get(row.table)?.history ? { ...arrival, inherited: image } : arrival;
-  if (why !== null) attach(window, row, held, heldEventOf(window.catalog, event, stamp, kept, row.id, why));
+  if (why !== null)
+    attach(window, row, folded, heldEventOf(window.catalog, event, stamp, kept, row.id, why, folded.deletion));
   recount(window, row, null);
 }
 

@@ -28,7 +28,7 @@ export function retryRow(window: Window, row: Row): void {
     row.doubt({ unsettled: undefined });
     window.changes.row(row);
     window.visits.children(row, SETTLE);
-    if (row.inDoubt) setCause(window, row, row.held && causeOfDoubt(window.catalog, row));
+    if (row.inDoubt) setCause(window, row, row.folded && causeOfDoubt(window.catalog, row));
     catchUp(window, row);
   }
   settle(window, row);
@@ -46,11 +46,15 @@ export function discardEvent(window: Window, event: HeldEvent): void {
     window.counts.discarded++;
     return;
   }
-  if (!row?.held) return;
-  const { held } = row;
+  if (!row?.folded) return;
+  const { folded, held } = row;
   unsettle(window, row);
-  if (event.arrival !== row.arrival) {
+  if (event.arrival !== folded.arrival) {
     detach(window, row, [event], "discarded");
+    return;
+  }
+  if (held === null) {
+    endHolding(window, row, "discarded");
     return;
   }
   // The row keeps the link of this, its newest event. So no older event may be routed.
@@ -60,7 +64,7 @@ export function discardEvent(window: Window, event: HeldEvent): void {
   row.remember({ valuesLost: true });
   const found = trace(row);
   const isHome = found.kind === "store" && sameStore(found.store, row.store) && row.tenant !== null;
-  if (row.live !== null && (isHome || !held.moved)) return;
+  if (row.live !== null && (isHome || !folded.moved)) return;
   // The values that it had before are not its new owners'. They only fill a later event, and not where this one changed them.
   withdraw(window, row);
   const known = knownValues(row);

@@ -2,19 +2,12 @@ import { groupBy } from "../base/group-by.js";
 import { placeOf } from "../decode/place.js";
 import type { TaskOf } from "../model/task.js";
 import { liftRank, type Version } from "../model/version.js";
+import { deliverEarlier, type EarlierVersion } from "../ownership/earlier-versions.js";
 import type { HeldEvent } from "../ownership/held-event.js";
 import { detach } from "../ownership/holding.js";
 import type { Row } from "../ownership/row.js";
 import { tableOf } from "../ownership/rules.js";
-import {
-  deliverEarlier,
-  isPlacement,
-  locate,
-  outcomeFor,
-  type Placement,
-  release,
-  settle,
-} from "../ownership/settle.js";
+import { isPlacement, locate, outcomeFor, type Placement, release, settle } from "../ownership/settle.js";
 import type { Window } from "../ownership/window.js";
 import { compare } from "../rows/order.js";
 import { fillPlaceholders, parseImage } from "../rows/toast.js";
@@ -23,9 +16,10 @@ import { nextHeld } from "./held-tasks.js";
 import { asMapped, decodeHeld } from "./intake.js";
 import type { Pager } from "./pager.js";
 
-// A held row keeps only its newest values, and those are all that a current table needs. A history needs every version. So
-// when such a row can be placed, its held events are read again and delivered in order, and only then is the row released.
-// A version is left out if the row, an ancestor or a claim has moved since, as it may have been another tenant's.
+// A held row keeps only its newest values, and a deleted one has none. That is all that a current table needs, but a history
+// needs every version. So when such a row can be placed, its held events are read again and delivered in order, and only then
+// is the row released. A version is left out if the row, an ancestor or a claim has moved since, as it may have been another
+// tenant's.
 
 /** Whether the window has all that the task needs. */
 export function isReleasableInMemory({ rows }: Window, task: TaskOf<"release">): boolean {
@@ -39,18 +33,15 @@ export async function releasePage(pager: Pager, task: TaskOf<"release">): Promis
     return releaseRows(window, task, await pager.fetcher.byId(task.rows.slice(0, pager.pageSize)));
   const page = await nextHeld(pager, { rowIds: task.rows }, task.after);
   const removed = new Set(window.changes.removedHeld);
-  const delivered: HeldEvent[] = [];
-  const count = pager.each(page, (event) => {
-    const row = window.rows.get(event.rowId ?? 0);
-    // The state still has the events that this window has ended.
-    if (row?.hasStoredHeld && event.causeId === null && !removed.has(event.id) && deliverVersion(window, row, event))
-      delivered.push(event);
-  });
-  for (const [id, events] of groupBy(delivered, ({ rowId }) => `${rowId}`)) {
+  // The state still has the events that this window has ended.
+  const folded = page.filter(({ id, causeId }) => causeId === null && !removed.has(id));
+  for (const [id, events] of groupBy(folded, ({ rowId }) => `${rowId}`)) {
     const row = window.rows.get(Number(id));
-    if (row !== undefined) endEvents(window, row, events);
+    if (row?.hasStoredHeld) deliverVersions(window, row, events);
+    // The next window reads this page again, without the events that have been delivered.
+    if (window.outbox.isFull) return true;
   }
-  task.after = page[count - 1]?.id ?? null;
+  task.after = page.at(-1)?.id ?? null;
   return true;
 }
 
@@ -72,50 +63,58 @@ export function releaseRows(window: Window, task: TaskOf<"release">, count: numb
 
 /** False if the window filled up first. */
 function releaseRow(window: Window, row: Row): boolean {
-  const delivered = (row.newHeld ?? []).filter((event) => !window.outbox.isFull && deliverVersion(window, row, event));
-  endEvents(window, row, delivered);
+  if (!window.outbox.isFull) deliverVersions(window, row, row.newHeld ?? []);
   if (window.outbox.isFull) return false;
   release(window, row);
   // A mapping may have changed between two pages.
-  if (row.held !== null) settle(window, row);
+  if (row.folded !== null) settle(window, row);
   return true;
 }
 
-function endEvents(window: Window, row: Row, events: readonly HeldEvent[]): void {
-  const result = locate(window, row);
-  if (isPlacement(result)) detach(window, row, events, outcomeFor(window, row, result));
+/** Stops when the window is full. An event that is left out is superseded when the row is released. */
+function deliverVersions(window: Window, row: Row, events: readonly HeldEvent[]): void {
+  const result = row.folded === null || row.inDoubt ? undefined : locate(window, row);
+  if (result === undefined || !isPlacement(result)) return;
+  const due = events.flatMap((event) => {
+    const version = earlierVersionOf(window, row, result, event);
+    return version === undefined ? [] : { ...version, event };
+  });
+  const delivered = due.slice(0, deliverEarlier(window, row, result, due)).map(({ event }) => event);
+  detach(window, row, delivered, outcomeFor(window, row, result));
 }
 
-/** Tells whether it was delivered. One that was not is superseded when the row is released. */
-function deliverVersion(window: Window, row: Row, held: HeldEvent): boolean {
+/** Undefined if the event is a held row's newest, or is not to be delivered. */
+function earlierVersionOf(window: Window, row: Row, placement: Placement, held: HeldEvent): EarlierVersion | undefined {
+  const { arrival, follows } = held;
   const table = tableOf(window.rules, row.table);
-  const isErased = held.arrival < (row.past?.erased?.arrival ?? 0);
-  if (table === undefined || row.held === null || row.inDoubt || held.arrival === row.arrival || isErased) return false;
-  const result = locate(window, row);
+  const isErased = arrival < (row.past?.erased?.arrival ?? 0);
+  if (table === undefined || (row.held !== null && arrival === row.folded?.arrival) || isErased) return undefined;
   const event = decodeHeld(window, held);
-  if (!isPlacement(result) || event.kind !== "upsert") return false;
+  if (event.kind !== "upsert") return undefined;
   const { shape, types, position } = event;
   const { rank } = event.version;
-  const version = {
+  const stamp = {
     rank: rank && held.snapshotFloor ? liftRank(rank, held.snapshotFloor) : rank,
     time: held.commitTime,
+    arrival,
   };
   const filled = event.hasPlaceholders ? fillPlaceholders(event.image, held.inherited, shape) : event.image;
   const place = asMapped(window, event.account, placeOf({ row: parseImage(filled), table, shape, types }));
-  if (row.isMovedTo(place) || hasMovedSince(row, result, version)) return false;
-  const image = withoutReplaced(filled, { ...version, arrival: held.arrival }, row.scope);
-  deliverEarlier(window, row, result, { ...version, image, shape: shape && JSON.stringify(shape) }, position);
-  return true;
+  if (row.isMovedTo(place) || hasMovedSince(row, placement, stamp)) return undefined;
+  const image = withoutReplaced(filled, stamp, row.scope);
+  return { ...stamp, image, shape: shape && JSON.stringify(shape), position, follows };
 }
 
 function hasMovedSince(row: Row, placement: Placement, version: Version): boolean {
   const path = placement.kind === "nobody" ? [] : placement.path;
   const tallies = [...((path.at(-1) ?? row).tallies?.values() ?? [])];
-  const own = [row.move?.at, row.past?.bornAfter];
-  const others = [...path.map(({ move }) => move?.at), ...tallies.map(({ grounds }) => grounds?.since)];
+  const others = [
+    ...path.flatMap(({ move, past }) => [move?.at, past?.bornAfter]),
+    ...tallies.map(({ grounds }) => grounds?.since),
+  ];
   // Another row's event at the same position may have come before or after this one.
   return (
-    own.some((at) => at && compare(at, version, row.scope) > 0) ||
+    (row.move !== null && compare(row.move.at, version, row.scope) > 0) ||
     others.some((at) => at && compare(at, version, row.scope) >= 0)
   );
 }

@@ -9,6 +9,7 @@ import type { Scope } from "../rows/scope.js";
 import { schemasOf } from "../rows/scope.js";
 import { readCatalog, resetScopes } from "../state/catalog.js";
 import { addPolicyChores, type DeliveryChange } from "../state/chores.js";
+import { markDeletedVersions } from "../state/held.js";
 import { addIntent } from "../state/intents.js";
 import { interruptRouters } from "../state/meta.js";
 import { hasOwnedRows, resetRows } from "../state/rows.js";
@@ -204,7 +205,11 @@ export async function saveChanges(sql: Sql, changes: readonly SetupChange[], pur
       await addSource(sql, name, JSON.stringify(setup));
       continue;
     }
-    if (reset.length > 0) await resetRows(sql, reset);
+    if (reset.length > 0) {
+      // A reset forgets the deletes, so a replay of the versions from before them would bring those rows back.
+      if ((await markDeletedVersions(sql, reset)) > 0) await addIntent(sql, source.id, { kind: "discard" });
+      await resetRows(sql, reset);
+    }
     if (otherHome.length > 0) await resetScopes(sql, otherHome);
     await saveSetup(sql, source.id, JSON.stringify(setup));
     // If such a table is back by the next run, a source that reads its database would not know that its rows have gone.

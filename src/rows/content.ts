@@ -1,3 +1,5 @@
+import type { DeliveredRow } from "../model/delivery.js";
+import type { Deletion } from "../model/history.js";
 import type { Place } from "../model/link.js";
 import type { Stamp } from "../model/version.js";
 import type { Scope } from "./scope.js";
@@ -19,6 +21,7 @@ import type { Scope } from "./scope.js";
 //   3. A value that an event leaves out is filled only from the event just before it. If an unfolded or discarded event
 //      came between, the placeholder stays, and the row fails at the load. A wrong value would go unnoticed.
 //   4. A deleted row keeps its stamp for good, so that no redelivery brings it back.
+//   5. A held row has folded events. So may a deleted or cascaded one, whose table's history is still owed those versions.
 //
 // States
 //
@@ -31,7 +34,7 @@ import type { Scope } from "./scope.js";
 //        |  |  |
 //        |  |  +-- setAside ----> SET ASIDE      The source has the row, and no tenant may. Its event was discarded,
 //        |  |                                    or its store was erased.
-//        |  +-- deleteWithParent --> CASCADED -- restore --> LIVE, if the parent's delete was half of a key change.
+//        |  +-- deleteWithParent --> CASCADED -- restore --> LIVE or HELD, if the parent's delete was half of a key change.
 //        |                              |
 //        +-- remove --> DELETED <-------+ remove
 //
@@ -53,10 +56,16 @@ export interface Live extends Values {
   readonly stale?: readonly string[];
 }
 
-/** The row's folded events. */
+/** The values of the row's newest folded event. */
 export interface Held extends Values {
   readonly state: "held";
   readonly before: Exclude<Content, Held>;
+}
+
+/** The row's folded events. */
+export interface Folded {
+  /** Those of the newest. */
+  readonly arrival: number;
   readonly position: string;
   /** Whether one of them gave the row another link. */
   readonly moved: boolean;
@@ -65,6 +74,14 @@ export interface Held extends Values {
   quarantined: number;
   /** Tells whether a retry ended as the last try did. */
   lastTry: string;
+  /** Of a deleted row, that delete. Of a held one, the delete that came just before its newest event, if one did. */
+  deletion: Deletion | undefined;
+  unrecorded: Unrecorded | undefined;
+}
+
+/** A delete that has taken a row from its tenants, and is not in their histories yet. The values are the key's. */
+export interface Unrecorded extends Deletion, Values {
+  readonly from: readonly (readonly [tenant: string, Pick<DeliveredRow, "store" | "shared">])[];
 }
 
 export interface Deleted {
@@ -178,6 +195,7 @@ export class RowContent implements Stamp {
   /** The number that its newest event had among the rows of a MySQL statement. */
   ordinal = 0;
   content: Content = UNSEEN;
+  folded: Folded | null = null;
   doubts: Doubts | null = null;
   past: Past | null = null;
 
@@ -242,32 +260,23 @@ export function accept(row: RowContent, { image, shape }: Values): void {
   row.content = { state: "live", image, shape };
 }
 
-/** Folds an event into the row. The caller counts it. */
-export function hold(row: RowContent, { image, shape }: Values, position: string, moves: boolean): Held {
-  const { content } = row;
-  const earlier = content.state === "held" ? content : undefined;
+/** Folds the event whose stamp the row has just taken. The caller counts it. */
+export function hold(row: RowContent, { image, shape }: Values, position: string, moves: boolean): Folded {
+  const { content, arrival } = row;
   // From now on the row has had an event, and can no longer be restored to what it was before a cascade.
   const settled = content.state === "held" ? content.before : content;
   const before = settled.state === "live" || settled.state === "set_aside" ? settled : DELETED;
-  const { parked = 0, quarantined = 0, moved = false } = earlier ?? {};
-  const held: Held = {
-    state: "held",
-    image,
-    shape,
-    before,
-    position,
-    moved: moved || moves,
-    parked,
-    quarantined,
-    lastTry: "",
-  };
-  row.content = held;
-  return held;
+  const { parked = 0, quarantined = 0, moved = false, unrecorded } = row.folded ?? {};
+  const deletion = row.exists ? undefined : row.folded?.deletion;
+  row.content = { state: "held", image, shape, before };
+  row.folded = { arrival, position, moved: moved || moves, parked, quarantined, lastTry: "", deletion, unrecorded };
+  return row.folded;
 }
 
-/** One of the held events has been accepted, and the later ones are still held. */
-export function holdAbove(row: RowContent, held: Held): void {
-  if (row.content.state !== "held") row.content = { ...held, before: row.content };
+/** Gives a row its state back, after some of its earlier versions were accepted one by one. A held row keeps the last beneath it. */
+export function resume(row: RowContent, newest: Content): void {
+  const before = row.held?.before ?? (row.content as Held["before"]);
+  row.content = newest.state === "held" ? { ...newest, before } : newest;
 }
 
 /** With `stale`, the held events were discarded, and had changed those columns. */
@@ -296,7 +305,11 @@ export function restore(row: RowContent): void {
   Object.assign(row, row.past?.beforeCascade);
   row.remember({ beforeCascade: undefined, valuesLost: values === null || undefined });
   if (values === null) setAside(row, null);
-  else accept(row, values);
+  else if (row.folded === null) accept(row, values);
+  else {
+    row.content = { state: "held", ...values, before: DELETED };
+    row.folded.deletion = undefined;
+  }
 }
 
 /** Changes the images, and not the state. Tells whether that changed any. */

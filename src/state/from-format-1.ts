@@ -280,7 +280,7 @@ function convertExtra(old: string, isLive: boolean, key: string): string {
   else if (discarded || isErasedKey(key)) content = { state: "set_aside" };
   const extra: Extra = {
     content,
-    held:
+    folded:
       shape === undefined
         ? undefined
         : [Number(shape), position, Number(parked), Number(quarantined), "", moved === "1"],

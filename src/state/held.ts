@@ -1,4 +1,5 @@
 import { groupBy } from "../base/group-by.js";
+import type { Deletion } from "../model/history.js";
 import type { Message } from "../model/message.js";
 import type { Problem, Reason } from "../model/problem.js";
 import type { Changes } from "../ownership/changes.js";
@@ -22,6 +23,7 @@ type About = [
   inherited: string | null,
   message: Omit<Message, "body"> & { readonly body?: string },
   arrival: number,
+  follows?: Deletion,
 ];
 
 interface HeldRecord {
@@ -53,6 +55,7 @@ function toValues(event: HeldEvent): Value[] {
   const escaped = body.includes("\0") || !body.isWellFormed();
   const message = { transport, key, attributes, unreadable, outline, body: escaped ? body : undefined };
   const about: About = [event.key, event.snapshotFloor, event.inherited, message, event.arrival];
+  if (event.follows !== undefined) about.push(event.follows);
   const { id, rowId, causeId, account, table, commitTime, receivedAt } = event;
   const values = whyValues(event.why);
   values.push(id, rowId, causeId, account, table, commitTime, receivedAt, JSON.stringify(about), escaped ? "" : body);
@@ -62,7 +65,7 @@ function toValues(event: HeldEvent): Value[] {
 function toEvent(record: HeldRecord): HeldEvent {
   const [problem, table, parentKey = ""]: StoredWhy = JSON.parse(record.why);
   const waitingFor = table === undefined ? null : { table, key: parentKey };
-  const [key, snapshotFloor, inherited, message, arrival]: About = JSON.parse(record.about);
+  const [key, snapshotFloor, inherited, message, arrival, follows]: About = JSON.parse(record.about);
   return {
     id: record.id,
     arrival,
@@ -75,6 +78,7 @@ function toEvent(record: HeldRecord): HeldEvent {
     commitTime: record.commit_time,
     snapshotFloor,
     inherited,
+    follows,
     receivedAt: record.received_at,
     message: { body: record.body, ...message },
   };
@@ -194,6 +198,20 @@ export function groupHeld(sql: Sql, filter: HeldFilter & { readonly sourceId: nu
 export function markForDiscard(sql: Sql, filter: HeldFilter): Promise<number> {
   const [where, parameters] = whereOf(filter, 0);
   return sql.run(`update held_events set discarding = 1 where ${where}`, parameters);
+}
+
+/** Marks for a discard the folded events of these scopes that a delete has come after. Gives how many. */
+export function markDeletedVersions(sql: Sql, scopes: readonly number[]): Promise<number> {
+  const rows = "select id from source_rows where scope_id in (?*) and store_id >= 0";
+  // `follows` is the last item of `about`, and no other that can be last is an object.
+  const lastCreates = `select row_id, max(id) as id from held_events
+    where row_id in (${rows}) and about like '%}]' group by row_id`;
+  return sql.run(
+    `update held_events set discarding = 1 where cause_id is null and (row_id in (${rows} and held_image is null) or id in (
+       select earlier.id from (${lastCreates}) as created
+       join held_events earlier on earlier.row_id = created.row_id and earlier.id < created.id))`,
+    [scopes, scopes],
+  );
 }
 
 /** The tables of which a discard takes an event whose row is unknown, and leaves an earlier `unknown_table` event. */

@@ -7,7 +7,7 @@ import type { ClaimState, Exposure, Move } from "../ownership/row.js";
 import { Row } from "../ownership/row.js";
 import { concernsTruncate } from "../ownership/truncate.js";
 import type { SourceCatalog } from "../rows/catalog.js";
-import type { Content, Doubts, Held, Past } from "../rows/content.js";
+import type { Content, Doubts, Folded, Held, Past } from "../rows/content.js";
 import { DELETED } from "../rows/content.js";
 import type { Scope } from "../rows/scope.js";
 import type { Value } from "./sql.js";
@@ -81,13 +81,15 @@ type StoredContent =
 export interface Extra {
   /** Of a held row, the state before. */
   readonly content?: StoredContent;
-  readonly held?: readonly [
-    shape: number,
+  /** The shape is that of the held image, and null if the row is deleted. */
+  readonly folded?: readonly [
+    shape: number | null,
     position: string,
     parked: number,
     quarantined: number,
     lastTry: string,
     moved: boolean,
+    rare?: Partial<Pick<Folded, "arrival" | "deletion" | "unrecorded">>,
   ];
   readonly doubts?: Doubts;
   readonly past?: Past;
@@ -169,10 +171,12 @@ export function toRow(record: RowRecord, scope: Scope, catalog: SourceCatalog): 
   else if (extra?.had !== undefined || live !== STANDING.live)
     row.formerHolders = [...(extra?.had ?? []), tenantId].flatMap((one) => text(one) ?? []);
   if (extra === undefined) return row;
-  if (extra.held !== undefined) {
-    const [heldShape, position, parked, quarantined, lastTry, moved] = extra.held;
-    const values = { image: record.heldImage ?? "", shape: text(heldShape) };
-    row.content = { state: "held", ...values, before: content, position, moved, parked, quarantined, lastTry };
+  if (extra.folded !== undefined) {
+    const [heldShape, position, parked, quarantined, lastTry, moved, rare] = extra.folded;
+    const { arrival = row.arrival, deletion, unrecorded } = rare ?? {};
+    row.folded = { arrival, position, moved, parked, quarantined, lastTry, deletion, unrecorded };
+    if (heldShape !== null)
+      row.content = { state: "held", image: record.heldImage ?? "", shape: text(heldShape), before: content };
     row.hasStoredHeld = true;
   }
   if (extra.undecided !== undefined) row.link = { kind: "unknown", column: extra.undecided };
@@ -241,18 +245,16 @@ function newestOf(
 }
 
 function extraOf(row: Row, content: Held["before"], catalog: SourceCatalog): string | null {
-  const { held, doubts, past, filtered, link, move, exposure, claims, counted, copies, tallies } = row;
+  const { folded, doubts, past, filtered, link, move, exposure, claims, counted, copies, tallies } = row;
   const stored = storedContentOf(content);
   const undecided = link.kind === "unknown" ? link.column : undefined;
   const had = hadOf(row, catalog);
   const isPlain =
-    (stored ?? had ?? held ?? doubts ?? past ?? undecided ?? move ?? exposure ?? copies ?? tallies) === null;
+    (stored ?? had ?? folded ?? doubts ?? past ?? undecided ?? move ?? exposure ?? copies ?? tallies) === null;
   if (isPlain && !filtered && claims.length === 0) return null;
   const extra: Extra = {
     content: stored,
-    held: held
-      ? [catalog.nameId(held.shape), held.position, held.parked, held.quarantined, held.lastTry, held.moved]
-      : undefined,
+    folded: folded ? foldedOf(row, folded, catalog) : undefined,
     doubts: doubts ?? undefined,
     past: past ?? undefined,
     filtered: filtered || undefined,
@@ -266,6 +268,13 @@ function extraOf(row: Row, content: Held["before"], catalog: SourceCatalog): str
     joint: copies === null ? undefined : true,
   };
   return JSON.stringify(extra);
+}
+
+function foldedOf(row: Row, folded: Folded, catalog: SourceCatalog): Extra["folded"] {
+  const { position, parked, quarantined, lastTry, moved, arrival, deletion, unrecorded } = folded;
+  const common = [row.held && catalog.nameId(row.held.shape), position, parked, quarantined, lastTry, moved] as const;
+  const isCommon = arrival === row.arrival && (deletion ?? unrecorded) === undefined;
+  return isCommon ? common : [...common, { arrival, deletion, unrecorded }];
 }
 
 function hadOf({ formerHolders, tenant }: Row, catalog: SourceCatalog): Extra["had"] {

@@ -2,18 +2,10 @@ import { groupBy } from "../base/group-by.js";
 import { historyTableOf, type Tables } from "../config/tables.js";
 import type { RowName } from "../model/change.js";
 import type { HistoryEntry } from "../model/history.js";
+import { maskOf } from "../policy/masks.js";
 import { type Cell, type ColumnType, REACH, TEXT } from "../values/column-type.js";
-import { plainValue } from "../values/key-value.js";
 import { temporalType } from "../values/temporal.js";
-import {
-  type Catalog,
-  type CatalogColumn,
-  type CatalogTable,
-  HISTORY_COLUMNS,
-  Names,
-  shortHash,
-  withTables,
-} from "./catalog.js";
+import { type Catalog, type CatalogColumn, type CatalogTable, HISTORY_COLUMNS, Names, withTables } from "./catalog.js";
 import type { Dialect } from "./dialect.js";
 import type { TablePlan } from "./plan.js";
 import { TableBuilder } from "./table-builder.js";
@@ -38,17 +30,20 @@ const BIGINT: ColumnType = { kind: "number", whole: 19, scale: 0, bits: 64, open
 const TYPES = { _cdc_op: TEXT, _cdc_at: INSTANT, _cdc_order: BIGINT, _cdc_owners: TEXT } as const;
 const EARLIEST_MS = Date.parse("0001-01-01T00:00:00Z");
 const LATEST_MS = Date.parse("9999-12-31T23:59:59.999Z");
-const DIGEST_LENGTH = 12;
 
 /** The whole `_cdc_owners` of a shared row. */
 export const SHARED_MARK: string = "shared";
 
 /**
- * `_cdc_owners` is one of these for each store. It is a digest, because a policy may withhold the store's column. All have one
- * length and end in a comma, so that a search for one cannot match parts of two others.
+ * `_cdc_owners` is one of these for each store. All have one length and end in a comma, so that a search for one cannot match
+ * parts of two others.
  */
+function markOf(mask: string): string {
+  return `${mask},`;
+}
+
 export function ownerMark(store: string): string {
-  return `${shortHash(plainValue(store), DIGEST_LENGTH)},`;
+  return markOf(maskOf(store));
 }
 
 export function rowId({ table, source, account, key }: RowName): string {
@@ -84,7 +79,6 @@ export function planHistory(
     dialect,
     catalog.map(({ name }) => name),
   );
-  const ownCells = ownCellsMaker();
   const plans: TablePlan[] = [];
   let failedEntries = 0;
   for (const [of, group] of groupBy(entries, ({ table }) => table)) {
@@ -138,18 +132,12 @@ function ownColumns(dialect: Dialect): CatalogColumn[] {
   });
 }
 
-/** Makes the cells of `HISTORY_COLUMNS`, and works out each store's digest only once. */
-function ownCellsMaker(): (entry: HistoryEntry, at: number | null) => Cell[] {
-  const marks = new Map<string, string>();
-  const markOf = (store: string): string => {
-    const mark = marks.get(store) ?? ownerMark(store);
-    marks.set(store, mark);
-    return mark;
-  };
-  return ({ op, order, through }, at) => [
+/** The cells of `HISTORY_COLUMNS`. */
+function ownCells({ op, order, through }: HistoryEntry, at: number | null): Cell[] {
+  return [
     { type: TEXT, text: op },
     { type: INSTANT, text: at === null ? null : instantText(at) },
     { type: BIGINT, text: String(order) },
-    { type: TEXT, text: through === "shared" ? SHARED_MARK : [...new Set(through.map(markOf))].sort().join("") },
+    { type: TEXT, text: through === "shared" ? SHARED_MARK : [...new Set(through)].sort().map(markOf).join("") },
   ];
 }

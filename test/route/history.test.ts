@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import { applyConfig } from "../../src/operations/config-apply.js";
+import { discardHeld } from "../../src/operations/held.js";
 import { moveStore } from "../../src/operations/stores.js";
 import { rebuildTenant, switchTenant } from "../../src/operations/tenants.js";
 import { create, keyChange, remove, TOAST, truncate, update } from "../support/events.js";
@@ -237,3 +238,104 @@ for (const [name, startsLate] of Object.entries({ "had the version": false, "got
     { tables: { ...claimed.tables, users: { ...claimed.tables.users, history: !startsLate } } },
   );
 }
+
+scenario(
+  "a row that is deleted while it is held still brings its versions, and then its delete",
+  async (p) => {
+    const events = [create("items", item("x")), update("items", item("y")), remove("items", { id: 7 })];
+    const held = await p.play(...events);
+    expect(held).toEqual({ parked: 2, ignored: 1 });
+    expect(await p.play(create("orders", order("north", "a")))).toEqual({ routed: 3, ignored: 1 });
+    expect(p.history("t1", "items")).toMatchObject([{ v: "x" }, { v: "y" }, { op: "delete", id: "7" }]);
+    expect(p.rawChanges("t1").at(-1)).toMatchObject({ reason: "delete", position: { lsn: events[2].source.lsn } });
+    expect(p.rows("t1", "items")).toEqual([]);
+  },
+  settings,
+);
+
+scenario(
+  "a key that is deleted and used again while it is held brings both rows",
+  async (p) => {
+    const life = (v: string) => [create("orders", order("west", v)), remove("orders", { id: 1 })];
+    await p.play(...life("a"), ...life("b"), create("orders", order("west", "c")));
+    await p.map(["acme", "west", "co", "t1"]);
+    await p.play();
+    expect(versions(p, "t1", "orders")).toEqual(["a", "delete", "b", "delete", "c"]);
+    expect(p.column("t1", "orders", "v")).toEqual(["c"]);
+  },
+  settings,
+);
+
+scenario(
+  "a truncate and a cascade end held rows as a delete does",
+  async (p) => {
+    await p.play(create("orders", order("west", "a")), create("items", item("x")), remove("orders", { id: 1 }));
+    await p.play(create("orders", order("west", "b", 2)), truncate("orders"));
+    await p.map(["acme", "west", "co", "t1"]);
+    await p.play();
+    expect(versions(p, "t1", "items")).toEqual(["x", "delete"]);
+    expect(versions(p, "t1", "orders")).toEqual(["a", "delete", "b", "delete"]);
+    expect(p.owners()).toEqual({});
+  },
+  {
+    tables: {
+      ...settings.tables,
+      items: { key: "id", parent: { table: "orders", via: "order_id", on_delete: "cascade" }, history: true },
+    },
+  },
+);
+
+const endings = {
+  "comes after them": [(p: Scenario) => p.map(["acme", "north", "co", "t1"]), ["a", "b", "delete"]],
+  "is there if they are discarded": [(p: Scenario) => discardHeld(p.control, {}), ["a", "delete"]],
+  "is there if the store moves": [
+    (p: Scenario) =>
+      moveStore(p.control, { source: "kds", account: "acme", store: "north", tenant: "t2", history: "keep" }),
+    ["a", "delete"],
+  ],
+} as const;
+for (const [name, [end, history]] of Object.entries(endings)) {
+  scenario(
+    `a delete takes a row with held versions from its table at once, and its entry ${name}`,
+    async (p) => {
+      await p.play(create("orders", order("north", "a")));
+      await p.map(["acme", "north", "co", "t1", false]);
+      await p.play(update("orders", order("north", "b")), remove("orders", { id: 1 }));
+      expect([p.owners(), versions(p, "t1", "orders")]).toEqual([{}, ["a"]]);
+      await end(p);
+      await p.play();
+      expect([p.owners(), versions(p, "t1", "orders"), await p.held()]).toEqual([{}, history, []]);
+      expect(p.history("t1", "orders").at(-1).id).toBe("1");
+    },
+    settings,
+  );
+}
+
+scenario(
+  "a deleted orphan's versions do not go to the next row with its parent's key",
+  async (p) => {
+    const late = create("items", item("x"));
+    await p.play(
+      create("orders", order("north", "a")),
+      remove("orders", { id: 1 }),
+      create("orders", order("south", "b")),
+    );
+    await p.play(late, remove("items", { id: 7 }));
+    expect(p.lakeText("t2")).not.toContain('"x"');
+  },
+  settings,
+);
+
+scenario(
+  "a change of key does not bring back the rows that were deleted while held",
+  async (p) => {
+    const west = (id: number, v: string) => create("orders", order("west", v, id));
+    await p.play(west(1, "a"), remove("orders", { id: 1 }), west(2, "b"), remove("orders", { id: 2 }), west(2, "c"));
+    p.reconfigure({ tables: { orders: { key: "v", store: "store", history: true } } });
+    p.restart();
+    await p.map(["acme", "west", "co", "t1"]);
+    await p.play();
+    expect(p.column("t1", "orders", "v")).toEqual(["c"]);
+  },
+  settings,
+);

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { applyConfig } from "../../src/operations/config-apply.js";
 import { planConfig } from "../../src/operations/config-plan.js";
+import { moveStore } from "../../src/operations/stores.js";
 import { switchTenant } from "../../src/operations/tenants.js";
 import { create, remove, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
@@ -42,6 +43,30 @@ scenario(
     expect(p.rows("t2", "users")).toEqual([{ id: 1, bio: "long" }]);
   },
   settings({ include: ["bio"] }),
+);
+
+scenario(
+  "a store whose column is withheld is in no line, and a purge still finds its lines and versions",
+  async (p) => {
+    await p.play(create("users", user(1)), remove("users", { id: 1 }), create("users", user(2, { store: "north2" })));
+    expect(p.lakeText("t1")).not.toContain("north");
+    await moveStore(p.control, { source: "kds", account: "acme", store: "north", tenant: "t2", history: "purge" });
+    await p.play();
+    expect(new Set(p.rawChanges("t1").map(({ key }) => key))).toEqual(new Set(["2"]));
+    expect(p.history("t1", "users")).toMatchObject([{ id: "2" }]);
+  },
+  settings({ exclude: ["store"], history: true }),
+);
+
+scenario(
+  "a purge that withholds the store column takes the store out of earlier lines, removals too",
+  async (p) => {
+    await p.play(create("users", user(1)), create("users", user(2)), remove("users", { id: 2 }));
+    await change(p, "purge", { hash: ["store"] });
+    expect(p.lakeText("t1")).not.toContain("north");
+    expect(new Set(p.rawChanges("t1").map(({ store, masked }) => `${store} ${masked}`)).size).toBe(1);
+  },
+  settings(),
 );
 
 scenario(

@@ -47,7 +47,7 @@ export async function checkFinalCounts(
   for (const record of parked + quarantined > 0 ? await pipeline.held() : []) {
     const { kind, entry } = deliveryOf(record, deliveries);
     if (kind === "junk") junk++;
-    else if (!entry?.row || !oracle.outcome(entry.row.id, { by: "arrival", upTo: received }).mayStay) {
+    else if (!entry?.row || !oracle.mayBeHeld(entry.row.id, { by: "arrival", upTo: received })) {
       throw new Violation(
         "convergence: an event is still held",
         `${entry?.row?.id} #${entry?.order} as ${record.reason}`,

@@ -2,7 +2,9 @@ import { MappedTenant } from "../../src/model/mapped-tenant.js";
 import type { Warehouse } from "../../src/warehouse/warehouse.js";
 import type { Histories } from "./histories.js";
 import { type Entry, isUpsert } from "./log.js";
+import type { Mappings } from "./mappings.js";
 import type { Policies } from "./policies.js";
+import { only } from "./rules.js";
 import type { Tally } from "./tally.js";
 import type { Traits } from "./traits.js";
 import { expectEqual, Violation } from "./violation.js";
@@ -55,6 +57,7 @@ export function versionsOf(
 export class HistoryTables {
   constructor(
     private readonly histories: Histories,
+    private readonly mappings: Mappings,
     private readonly policies: Policies,
     private readonly has: Traits,
     private readonly tally: Tally,
@@ -79,10 +82,12 @@ export class HistoryTables {
           `${what}, and now ${current.get(id)?.mark}`,
         );
       this.tally.add("history");
-      if (!current.has(id) || !this.#isWhole(id)) continue;
-      const marks = entries.map(({ row }) => row.values.mark);
-      expectEqual(`history: a version is missing`, `${id} ${own.map(({ mark }) => mark)}`, `${id} ${marks}`);
-      if (marks.length > 1) this.tally.add("whole histories compared");
+      if (!this.#isWhole(id, true) || !this.#isOwner(tenant, id)) continue;
+      // A row's deletes and truncates after the first find nothing to remove.
+      const due = entries.filter((entry, at) => isUpsert(entry) || (at > 0 && isUpsert(entries[at - 1])));
+      const marks = due.map((entry) => (isUpsert(entry) ? entry.row.values.mark : "delete"));
+      expectEqual(`history: a version is missing`, `${id} ${own.map(({ mark, op }) => mark ?? op)}`, `${id} ${marks}`);
+      if (marks.length > 1) this.tally.add(current.has(id) ? "whole histories compared" : "deleted histories compared");
     }
   }
 
@@ -96,13 +101,25 @@ export class HistoryTables {
     }
   }
 
-  /** Whether every version of the row was its present tenant's, and nothing lets the product leave one out. */
-  #isWhole(id: string): boolean {
+  #isOwner(tenant: string, id: string): boolean {
+    const { account, row } = this.histories.of(id).find(isUpsert);
+    const { store, parent, isFiltered } = row.links;
+    if (isFiltered) return false;
+    return store === null
+      ? this.#isOwner(tenant, parent.id)
+      : (this.mappings.active.of(tenant, account) & only(store)) !== 0;
+  }
+
+  /** Whether every version of the row had one owner, and nothing lets the product leave one out. */
+  #isWhole(id: string, mayBeDeleted = false): boolean {
     const { has } = this;
     if (has.mappings || has.invalid || has.discards || has.erasures || has.failover || this.policies.hasChanged)
       return false;
-    const entries = this.histories.of(id);
-    if (entries.length === 0 || !entries.every(isUpsert)) return false;
+    const all = this.histories.of(id);
+    const entries = all.filter(isUpsert);
+    // A truncate or a cascade can overtake a row's events, which are then older than its delete.
+    const isInOrder = all.every(({ op }) => op !== "t" && op !== "cascade") && !has.retention && !has.late_tables;
+    if (entries.length === 0 || (entries.length < all.length && !(mayBeDeleted && isInOrder))) return false;
     const places = entries.map(({ row: { links } }) => `${links.isFiltered} ${links.store ?? links.parent?.id}`);
     const { store, parent } = entries[0].row.links;
     if (new Set(places).size > 1) return false;

@@ -22,6 +22,7 @@ export async function readMarks(lake: Lake, versions: ReadonlyMap<string, readon
       const object = await lake.get(path);
       const text = (path.endsWith(".gz") ? gunzipSync(object) : object).toString();
       if (!marks.has(tenant)) marks.set(tenant, new Set());
+      policies.checkMasked(`${tenant}'s lake`, text);
       for (const [line, table, mark] of text.matchAll(/"table":"(\w+)".*"mark":"(m\d+)".*/g)) {
         policies.checkWithheld(`${tenant}'s lake`, table, line);
         add(tenant, mark);

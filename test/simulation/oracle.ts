@@ -55,23 +55,37 @@ export class Oracle {
 
   /** The stores that may be sent the values with this mark. None if they are not the row's current ones. */
   entitledTo(id: string, mark: string, view: View): Stores {
-    const current = this.#current(id, view);
+    const mayBeHeldVersion = this.has.history && view.by === "arrival";
+    const current = this.#current(id, view) ?? (mayBeHeldVersion ? this.#lastUpsert(id, view) : undefined);
     if (current === undefined) return 0;
     // After a discard, a row keeps its last loaded values, and those move with it.
     const isKept = (entry: Entry) => entry.order < current.order && entry.row?.values.mark === mark;
     const isCurrent =
       current.row.values.mark === mark || (this.#isDiscarded(current) && this.histories.of(id).some(isKept));
     if (isCurrent) return this.#ownersBy(current, view).may;
-    if (!this.has.history || view.by === "order") return 0;
-    // A history also gets the versions that were held. Whether each was the tenant's is checked later, in the source's order.
+    if (!mayBeHeldVersion) return 0;
+    // A history also gets the versions that were held, a deleted row's too. Whether each was the tenant's is checked later, in the
+    // source's order.
     const earlier = this.histories.newest(id, view, (entry) => isKept(entry) && isUpsert(entry) && !entry.isInvalid);
     return earlier ? this.#ownersBy(earlier, view).may & this.#ownersBy(current, view).may : 0;
   }
 
   /** The stores that may know that the row exists or existed. */
   entitledToKey(id: string, view: View): Stores {
-    const upsert = this.histories.newest(id, view, (entry) => isUpsert(entry) && !entry.isInvalid);
+    const upsert = this.#lastUpsert(id, view);
     return upsert === undefined ? 0 : this.#ownersBy(upsert, view).may;
+  }
+
+  /** Whether events of the row may still be held once all of `view` has been routed. */
+  mayBeHeld(id: string, view: View): boolean {
+    if (this.outcome(id, view).mayStay) return true;
+    // A deleted row's versions wait for its history for as long as its last upsert would have.
+    const upsert = this.has.history ? this.histories.newest(id, view, isUpsert) : undefined;
+    return upsert !== undefined && (upsert.isInvalid || this.#ownersBy(upsert, view).mayStay === true);
+  }
+
+  #lastUpsert(id: string, view: View) {
+    return this.histories.newest(id, view, (entry) => isUpsert(entry) && !entry.isInvalid);
   }
 
   /** Who has the row once all of `view` has been routed, and its invalid events discarded. */

@@ -1,6 +1,7 @@
 import { createHmac } from "node:crypto";
 import type { Table, Values } from "./graph.js";
 import type { Random } from "./random.js";
+import { STORES } from "./rules.js";
 import type { Traits } from "./traits.js";
 import { Violation } from "./violation.js";
 
@@ -12,6 +13,7 @@ interface Delivery extends Record<Column, Form> {
   /** Whether the file says so with `include`, or else with `exclude`, `allow` and the default. */
   readonly lists: boolean;
   readonly history: boolean;
+  readonly hidesStore: boolean;
 }
 
 const hmac = (key: string | Buffer, text: string) => createHmac("sha256", key).update(text).digest();
@@ -42,7 +44,8 @@ export class Policies {
     const { random, has } = this;
     const form = (otherwise: Form) => (has.policies ? random.pick<Form>(["plain", "hashed", "withheld"]) : otherwise);
     const history = has.history && random.chance(0.75);
-    return { note: form("plain"), api_token: form("withheld"), lists: has.policies && random.chance(0.4), history };
+    const [note, api_token, lists] = [form("plain"), form("withheld"), has.policies && random.chance(0.4)];
+    return { note, api_token, lists, history, hidesStore: lists && note === "withheld" };
   }
 
   #set(table: string, delivery: Delivery, purges: boolean, before = delivery) {
@@ -87,7 +90,16 @@ export class Policies {
     const inForm = (form: Form) => COLUMNS.filter((column) => delivery[column] === form);
     const references = [...table.parents, ...table.claims].map(({ via }) => via);
     const lists = delivery.lists
-      ? { include: ["kind", "flag", "mark", "store_id", ...references, ...inForm("plain")] }
+      ? {
+          include: [
+            "kind",
+            "flag",
+            "mark",
+            ...(delivery.hidesStore ? [] : ["store_id"]),
+            ...references,
+            ...inForm("plain"),
+          ],
+        }
       : {
           exclude: inForm("withheld").filter((column) => column !== "api_token"),
           allow: inForm("plain").filter((column) => column === "api_token"),
@@ -105,7 +117,15 @@ export class Policies {
         : delivery[column] === "hashed"
           ? hmac(key(), `${values[column]}`).toString("hex")
           : null;
-    return { ...values, note: formOf("note"), api_token: formOf("api_token") };
+    const store = delivery.hidesStore && { store_id: null };
+    return { ...values, ...store, note: formOf("note"), api_token: formOf("api_token") };
+  }
+
+  /** `text` is an object of a tenant's lake. */
+  checkMasked(where: string, text: string) {
+    const hides = this.tables.some(({ name, hasStore }) => hasStore && this.#now.get(name).hidesStore);
+    if (hides && !this.hasChanged && STORES.some((store) => text.includes(`"store":"${store}"`)))
+      throw new Violation("policy: a withheld store is named", where);
   }
 
   /** `text` is a line of a tenant's lake, or a row of its history. A plain value is its column's name and a mark. */

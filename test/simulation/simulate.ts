@@ -358,7 +358,7 @@ class Simulation {
     let status = await this.#settle();
     const view = { by: "arrival", upTo: this.#deliveries.length } as const;
     const convergence = new Convergence(this.#oracle, view, this.#mappings, this.#policies, this.#tally);
-    const historyTables = new HistoryTables(this.#histories, this.#policies, this.has, this.#tally);
+    const historyTables = new HistoryTables(this.#histories, this.#mappings, this.#policies, this.has, this.#tally);
     const check = async (tenant: string) => {
       const held = await rowsHeldBy(this.world.warehouse, tenant, this.#idOf);
       if (!this.#mappings.erasedTenants.has(tenant)) convergence.check(tenant, held);

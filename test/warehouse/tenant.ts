@@ -3,6 +3,7 @@ import { compareWarehouse } from "../../src/delivery/compare.js";
 import type { Change } from "../../src/model/change.js";
 import type { Amendment, HistoryEntry } from "../../src/model/history.js";
 import { MappedTenant } from "../../src/model/mapped-tenant.js";
+import { maskOf } from "../../src/policy/masks.js";
 import type { FieldSchema } from "../../src/values/shape.js";
 import { BOOKKEEPING } from "../../src/warehouse/catalog.js";
 import type { Load, Target, Warehouse } from "../../src/warehouse/warehouse.js";
@@ -34,9 +35,9 @@ export const entry = (order: number, change: Change, rest: Partial<HistoryEntry>
   op: "upsert",
   order,
   at: order * 1000,
-  through: ["north"],
   restates: false,
   ...rest,
+  through: rest.through === "shared" ? "shared" : (rest.through ?? ["north"]).map(maskOf),
 });
 
 export const withhold = (table: string, columns: string[], purgesThrough?: number): Amendment => ({
