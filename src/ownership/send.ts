@@ -46,8 +46,8 @@ const NO_PATH: readonly never[] = [];
 /** A row that more tenants than this have lost is taken to have been with every tenant of its account. */
 const MAX_FORMER_HOLDERS = 8;
 
-/** `isNew` says that the tenant does not have the row yet. */
-export function send(window: Window, row: Row, to: Evidence, occasion: Occasion, isNew: boolean): void {
+/** `lacksRow` says that the tenant's current table does not have the row. */
+export function send(window: Window, row: Row, to: Evidence, occasion: Occasion, lacksRow: boolean): void {
   const { live, table, key } = row;
   const rules = tableOf(window.rules, table);
   // A table with no rules is being removed, and no policy says what may leave.
@@ -55,6 +55,8 @@ export function send(window: Window, row: Row, to: Evidence, occasion: Occasion,
   const { tenant, shared, revision } = to;
   const { store, also, masked }: Stores = window.rules.masksStores ? masksOf(to) : to;
   const { path, position } = occasion;
+  // The retraction of a new row's line takes the next removal along, and a history that has an earlier version open needs that.
+  const isNew = lacksRow && row.folded?.unrecorded === undefined;
   const { image, shape, withheld } = filterOf(rules).apply(live, tenant.tenantId);
   if (withheld !== undefined) noteWithheld(window, row, withheld);
   const grounds =
