@@ -2,6 +2,7 @@ import { messageOf } from "../base/errors.js";
 import type { Config } from "../config/config.js";
 import type { UnsetWarehouse, WarehouseConfig } from "../config/warehouses.js";
 import { probeLake } from "../lake/open.js";
+import type { Registration } from "../registry/directory.js";
 import { readDatabase } from "./database.js";
 import { within } from "./deadline.js";
 import { probeKeys } from "./keys.js";
@@ -66,6 +67,10 @@ export async function checkConnections(config: Config, seconds: number, from?: s
       return probeState(config, look);
     }),
   );
+  const probeTenants = async (tenants: readonly Registration[]): Promise<string> =>
+    tenants.length === 0
+      ? ""
+      : lookAtState(config, async ({ state }) => (state ? probeLedgers(config, state, tenants, seconds) : ""));
   const probeWithTenants = async (name: string, warehouse: WarehouseConfig | UnsetWarehouse): Promise<string> => {
     const tenants = known.registrations.filter((one) => one.active && one.warehouse === name);
     const found = await probeWarehouse(
@@ -74,14 +79,11 @@ export async function checkConnections(config: Config, seconds: number, from?: s
       warehouse,
       tenants.map(({ tenant_database }) => tenant_database),
     );
-    if (tenants.length === 0) return found;
-    return (
-      found +
-      (await lookAtState(config, async (look) =>
-        look.state ? probeLedgers(config, look.state, tenants, seconds / 2) : "",
-      ))
-    );
+    return found + (await probeTenants(tenants));
   };
+  const owned = known.registrations.filter((one) => one.active && known.ownedWarehouses.has(one.warehouse));
+  const probeOwned = async (): Promise<string> =>
+    `${owned.length} tenant(s) have their own${await probeTenants(owned)}`;
   const lake = test("lake", probeLake(config.lake));
   // A state that is behind its mark is the state's fault, but shows only if both answer.
   const marked = lake.then(async ({ ok }): Promise<Finding> => {
@@ -102,6 +104,7 @@ export async function checkConnections(config: Config, seconds: number, from?: s
     config.registry === undefined ? [] : test("registry", probeRegistry(config, config.registry, state.ok)),
     from === undefined ? [] : databaseFindings(config, seconds, from),
     ...[...config.warehouses].map(([name, warehouse]) => test(`warehouses.${name}`, probeWithTenants(name, warehouse))),
+    owned.length === 0 ? [] : finding("customers' warehouses", probeOwned()),
   ]);
   const checks = findings.flat();
   return { ok: checks.every(({ ok }) => ok), checks };

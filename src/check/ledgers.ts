@@ -7,13 +7,14 @@ import { checkDestination } from "../operations/warehouses.js";
 import type { Registration } from "../registry/directory.js";
 import type { Sql } from "../state/sql.js";
 import { readLoad } from "../state/tenant-loads.js";
+import { within } from "./deadline.js";
 
 const AT_ONCE = 4;
 const MAX_NAMED = 5;
 
 /**
  * Looks into the database of each tenant that has been loaded, and throws if one has gone or is not the one that the state knows.
- * It starts no look after `seconds`, and says how many it made.
+ * It starts looks for half of `seconds`, and says how many it made. Each gets less than the other half, so one that hangs is named.
  */
 export async function probeLedgers(
   config: Config,
@@ -21,7 +22,7 @@ export async function probeLedgers(
   registrations: readonly Registration[],
   seconds: number,
 ): Promise<string> {
-  const deadline = Date.now() + seconds * 1000;
+  const deadline = Date.now() + (seconds / 2) * 1000;
   const destinations = await Destinations.open(config, sql, createLog("silent"));
   const faults: string[] = [];
   let [loaded, looked] = [0, 0];
@@ -32,7 +33,8 @@ export async function probeLedgers(
     if (Date.now() > deadline) return;
     looked++;
     try {
-      await checkDestination(sql, await destinations.at(load.tenant, registration), load);
+      const checked = destinations.at(load.tenant, registration).then((one) => checkDestination(sql, one, load));
+      await within(seconds * 0.4, `the URL of ${registration.warehouse}`, checked);
     } catch (error) {
       faults.push(`Tenant ${registration.tenant_id}, in ${registration.tenant_database}: ${messageOf(error)}`);
     }

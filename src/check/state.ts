@@ -9,7 +9,7 @@ import { checkSetup } from "../router/setup.js";
 import { folderIdFile, storesLocally } from "../run/data-folder.js";
 import { readMeta } from "../state/meta.js";
 import { stateFile } from "../state/open.js";
-import { readWarehouseOwners } from "../state/owned-destinations.js";
+import { readOwnedWarehouses, readWarehouseOwners } from "../state/owned-destinations.js";
 import { readMappings, readRegistrations } from "../state/registries.js";
 import { readSources } from "../state/sources.js";
 import { one, type Sql } from "../state/sql.js";
@@ -20,13 +20,16 @@ import type { Look } from "./look.js";
 export interface Known {
   readonly cursors: ReadonlyMap<string, string | null>;
   readonly registrations: readonly Registration[];
+  /** The names of those that customers own. */
+  readonly ownedWarehouses: ReadonlySet<string>;
 }
 
-export const NOTHING_KNOWN: Known = { cursors: new Map(), registrations: [] };
+export const NOTHING_KNOWN: Known = { cursors: new Map(), registrations: [], ownedWarehouses: new Set() };
 
 export async function readKnown(sql: Sql): Promise<Known> {
   const cursors = new Map((await readSources(sql)).map(({ name, progress }) => [name, progress.cursor]));
-  return { cursors, registrations: await readRegistrations(sql) };
+  const ownedWarehouses = new Set((await readOwnedWarehouses(sql)).map(({ name }) => name));
+  return { cursors, registrations: await readRegistrations(sql), ownedWarehouses };
 }
 
 export async function probeState(config: Config, { database, state }: Look): Promise<string> {

@@ -15,7 +15,7 @@ import type { Stores } from "./stores.js";
 // From the moment of an apply, new lines follow the new policy. This chore sees to what a tenant has from before:
 //
 //   1. With a purge, it takes the values out of the lines in the lake.
-//   2. Once the batches from before the apply have loaded, it drops the columns that go or change their form.
+//   2. It drops the columns that go or change their form, and does so again once the batches from before the apply have loaded.
 //   3. It has the routers send the tables' rows again. That fills the columns that come.
 
 type PolicyChore = Extract<Chore, { kind: "policy" }>;

@@ -28,7 +28,7 @@ export interface Rewrite {
   beforePut?(): Promise<void>;
   /** What must go from the warehouse too. Called once the objects are rewritten. */
   amendments(destination: Destination): readonly Amendment[] | Promise<readonly Amendment[]>;
-  /** The warehouse is left alone until it has loaded this far. */
+  /** The chore is done again once the warehouse has loaded this far. */
   readonly loadedThrough?: number;
   /** The only tables whose dead bytes matter, where that is known. */
   readonly tables?: readonly string[];
@@ -64,25 +64,21 @@ async function rewriteLakeAndWarehouse(
   // The company was corrected meanwhile, so another loader may have moved objects past this one. The next drain repeats it.
   if (current?.tenant.companyId !== tenant.companyId) return false;
   // Until it is cleared, a warehouse whose removals a rebuild has skipped still has the rows.
-  if (!complete || (current.must_clear && current.last_sequence > 0)) {
+  if (current.must_clear && current.last_sequence > 0) {
     await postponeChore(state, choreId, current.last_sequence);
     return false;
   }
-  if (current.loaded_sequence < loadedThrough) {
-    await postponeChore(state, choreId, loadedThrough);
-    return false;
-  }
+  // What the warehouse has so far is amended even if the chore must wait, or a customer could keep it by making its loads fail.
   const destination = await destinations.find(state, tenant);
-  if (destination === undefined) return true;
-  const amendments = await rewrite.amendments(destination);
-  if (amendments.length > 0) await loadBesideBatches(destination, { amendments });
+  const amendments = destination ? await rewrite.amendments(destination) : [];
+  if (destination && amendments.length > 0) await loadBesideBatches(destination, { amendments });
   // Until a rebuild has swapped, the tables from before it may have rows that must go.
-  if (current.must_swap && current.last_sequence > 0) {
-    await postponeChore(state, choreId, current.last_sequence);
-    return false;
-  }
-  await destination.warehouse.scrub?.(destination.target, rewrite.tables);
-  return true;
+  const waitsForAll = !complete || (destination && current.must_swap && current.last_sequence > 0);
+  const waits = waitsForAll || current.loaded_sequence < loadedThrough;
+  // A scrub is costly, so it is done early only if the loads fail.
+  if (!waits || current.attempts > 0) await destination?.warehouse.scrub?.(destination.target, rewrite.tables);
+  if (waits) await postponeChore(state, choreId, waitsForAll ? current.last_sequence : loadedThrough);
+  return !waits;
 }
 
 /** Gives true if no waiting batch had to keep a line that should go. */

@@ -112,6 +112,8 @@ export function sendToAudience(window: Window, row: Row, occasion: Occasion, kee
     if (evidence === undefined) continue;
     send(window, row, evidence, occasion, state === "unsent" && !keepers.has(tenant));
     setState(window, row, tenant, "current");
+    // Its mapping is back, and it has yet to catch up. Until then it would count as lacking this row, and miss its removal.
+    if (account.audience?.get(tenant)?.missedSince !== null) beginStep(window, account, tenant, "catch_up");
   }
   const isDone = sentTo === listeners.length;
   if (isFirst) copy.since = window.registries.revision;

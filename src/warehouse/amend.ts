@@ -36,7 +36,8 @@ export async function makeDrops(
   const amended: TableAmendment[] = [];
   const undropped: Undropped[] = [];
   const isHeld = async (table: string, column?: string): Promise<boolean> => {
-    const dependents = await transaction.dependents(table, column);
+    const views = (await transaction.viewsNaming?.(column ?? table)) ?? [];
+    const dependents = [...(await transaction.dependents(table, column)), ...views];
     if (dependents.length > 0) undropped.push({ table, column, dependents });
     return dependents.length > 0;
   };

@@ -3,14 +3,15 @@ import type { Log } from "../base/log.js";
 import type { Tables } from "../config/tables.js";
 import { makeDrops, makeEdits, type Undropped, withoutDropped } from "./amend.js";
 import { amendedCatalog, planAmendments } from "./amend-plan.js";
+import type { Catalog } from "./catalog.js";
 import { planHistory } from "./history.js";
 import { readLastEntries } from "./last-entries.js";
-import { type Contents, insertLedger, LEDGER } from "./ledger.js";
+import { type Contents, insertLedger, LEDGER, OWN_TABLES } from "./ledger.js";
 import { planLoad } from "./plan.js";
 import { createReports, reportFailures, statusStatements } from "./reports.js";
 import { indexStatements, reshape } from "./reshape.js";
 import { swap } from "./swap.js";
-import type { Transaction } from "./transaction.js";
+import type { Overriding, Transaction } from "./transaction.js";
 import { upgrade } from "./upgrade.js";
 import type { Load, Loaded } from "./warehouse.js";
 
@@ -27,17 +28,23 @@ export async function merge(
 ): Promise<Loaded> {
   load.checkLedger(found.ledger);
   const { tenantId } = load.ledger;
-  const { undropped, ...loaded } = await apply(transaction, found, tables, load).catch((error: unknown) => {
-    if (!ALTERED.test(messageOf(error))) throw error;
-    const next = `If it was loaded and then changed, run "tenant-cdc rebuild ${tenantId}". If it is your own, rename it`;
-    throw new Error(`a table is not as the ledger has it (${messageOf(error)}). ${next}`);
-  });
   const ledger = transaction.qualify(LEDGER);
-  await transaction.run([
-    ...(found.ledger ? [`delete from ${ledger}`] : []),
-    insertLedger(transaction.dialect, ledger, load.ledger, loaded.catalog),
-    "commit",
-  ]);
+  const write = async (): ReturnType<typeof apply> => {
+    const applied = await apply(transaction, found, tables, load).catch((error: unknown) => {
+      if (!ALTERED.test(messageOf(error))) throw error;
+      const next = `If it was loaded and then changed, run "tenant-cdc rebuild ${tenantId}". If it is your own, rename it`;
+      throw new Error(`a table is not as the ledger has it (${messageOf(error)}). ${next}`);
+    });
+    await transaction.run([
+      ...(found.ledger ? [`delete from ${ledger}`] : []),
+      insertLedger(transaction.dialect, ledger, load.ledger, applied.catalog),
+    ]);
+    return applied;
+  };
+  const { result, dropped } = await transaction.overriding(overridingFor(found.catalog, load), write);
+  await transaction.run(["commit"]);
+  const { undropped, ...loaded } = result;
+  warnOfDropped(log, tenantId, dropped);
   for (const one of undropped) {
     log?.warn(
       { tenant: tenantId, ...one },
@@ -45,6 +52,23 @@ export async function merge(
     );
   }
   return loaded;
+}
+
+function overridingFor(catalog: Catalog, { changes, history = [], amendments = [] }: Load): Overriding {
+  const onlyRemoves =
+    changes.length + amendments.length > 0 && history.length === 0 && changes.every(({ leaves }) => leaves);
+  const sources = new Set(onlyRemoves ? changes.map(({ table }) => table) : []);
+  const changed = [
+    ...catalog.filter(({ source, history }) => !history && sources.has(source)),
+    ...planAmendments(catalog, amendments).map(({ table }) => table),
+  ];
+  const namesOf = (some: Catalog): string[] => some.map(({ name }) => name);
+  return { tables: [...OWN_TABLES, ...namesOf(catalog)], changed: namesOf(changed), onlyRemoves };
+}
+
+export function warnOfDropped(log: Log | undefined, tenant: string, dropped: readonly string[]): void {
+  if (dropped.length > 0)
+    log?.warn({ tenant, dropped }, "objects of the customer's were dropped, as they kept removed values in place");
 }
 
 async function apply(

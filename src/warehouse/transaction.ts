@@ -3,6 +3,22 @@ import type { Dialect } from "./dialect.js";
 import type { TextRow } from "./ledger.js";
 import type { TablePlan } from "./plan.js";
 
+/** What some work needs of the triggers and constraints that users have put on a tenant's tables. */
+export interface Overriding {
+  /** All that the work may write to. */
+  readonly tables: readonly string[];
+  /** Those of them that lose rows or values. */
+  readonly changed: readonly string[];
+  /** Whether it only takes away what the tenant may not keep. Nothing of a user's may then stop it. */
+  readonly onlyRemoves: boolean;
+}
+
+export interface Overridden<T> {
+  readonly result: T;
+  /** The users' objects that had to go for good. */
+  readonly dropped: readonly string[];
+}
+
 /** An open transaction on one tenant's database, with the ledger locked. The names that it is given are not quoted. */
 export interface Transaction {
   readonly dialect: Dialect;
@@ -14,6 +30,10 @@ export interface Transaction {
   columnsOf(table: string): Promise<TextRow[]>;
   /** Names what users have made that keeps a table, or one of its columns, from being dropped. */
   dependents(table: string, column?: string): Promise<string[]>;
+  /** Names the views that would stop working without a table or column of this name, although they do not keep it from being dropped. */
+  viewsNaming?(name: string): Promise<string[]>;
+  /** Runs `work`, perhaps more than once, past what users have put in its way. */
+  overriding<T>(what: Overriding, work: () => Promise<T>): Promise<Overridden<T>>;
   /** Makes room in memory for working on a table. */
   reserve?(table: CatalogTable): Promise<void>;
   /** Called before these columns of a table are dropped. */

@@ -83,9 +83,16 @@ it("takes a customer's warehouse from adding to erasing, with one schema's right
   await retryNow(control.state);
   await until("the load", async () => (await loadOf("taco")).loaded_at);
   expect(await work.json("query", "taco", "select order_guid from orders")).toEqual([{ order_guid: "of-taco" }]);
-  await rows("delete from taco.orders");
+  const checked = async () =>
+    JSON.parse((await work.cli("check", "--json")).stdout).checks.find(({ name }) => name === "customers' warehouses");
+  expect(await checked()).toMatchObject({
+    ok: true,
+    detail: expect.stringContaining("1 loaded tenant(s) are in place"),
+  });
+  await rows("delete from taco.orders; drop table taco._cdc_ledger");
+  expect(await checked()).toMatchObject({ ok: false, detail: expect.stringContaining("lost or replaced") });
   await work.ok("rebuild", "taco");
-  await until("the rebuild", async () => (await rows("select from taco.orders")).length === 1);
+  await until("the rebuild", async () => (await rows("select from taco.orders").catch(() => [])).length === 1);
   await until("a match", async () => (await work.cli("verify", "taco")).code === 0);
 
   // The customer can edit the ledger, whose types an export puts into SQL on this machine.

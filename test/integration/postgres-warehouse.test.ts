@@ -339,6 +339,64 @@ describe("a customer's database", () => {
     await expect(t.load([row("2", { n: "words" })])).rejects.toThrow(new RegExp(`theirs.* cannot be kept.*${cause}`));
   });
 
+  const FUNCTIONS = `create function skip() returns trigger language plpgsql as 'begin return null; end';
+    create function refuse() returns trigger language plpgsql as 'begin raise exception ''no''; end'`;
+  const OBJECTS = `select (select string_agg(tgname || tgenabled::text, '') from pg_trigger where not tgisinternal),
+    (select string_agg(ev_enabled::text, '') from pg_rewrite where rulename = 'theirs'),
+    (select string_agg(conname, '' order by conname) from pg_constraint where connamespace = 'public'::regnamespace),
+    (select bool_or(relforcerowsecurity) from pg_class)`;
+  const leaver = { ...removal("declared", "1"), leaves: true };
+
+  test.each([
+    "create trigger theirs before delete on declared for each row execute function skip()",
+    "create trigger theirs before insert or update on declared for each row execute function skip()",
+    "create trigger theirs after delete or update or truncate on declared execute function refuse()",
+    "create trigger theirs after insert on _cdc_ledger execute function refuse()",
+    "create constraint trigger theirs after delete on declared initially deferred for each row execute function refuse()",
+    "create rule theirs as on delete to declared do instead nothing",
+    "alter table declared enable row level security, force row level security",
+    "create view v as select secret from declared; alter table declared add check (secret is not null)",
+    `alter table declared add unique (id); create table notes (about text references declared (id) initially deferred);
+      insert into notes values ('1')`,
+  ])("nothing that must go is kept by this, and it stays itself: %s", async (sql) => {
+    const t = newTenant();
+    await t.load([row("1", { secret: "x" }), row("2", { secret: "y" })]);
+    await run(t, `${FUNCTIONS}; ${sql}`);
+    const before = await run(t, OBJECTS);
+    await t.load([leaver]);
+    await t.amend(withhold("declared", ["secret"]));
+    await warehouse.scrub(t.target);
+    const left = await run(
+      t,
+      "select jsonb_strip_nulls(to_jsonb(d)) - '{_cdc_source,_cdc_account,_cdc_key}'::text[] from declared d",
+      "none",
+    );
+    expect(left).toEqual([[{ id: "2" }]]);
+    expect([await run(t, OBJECTS), log.warn.mock.calls.filter(([{ dropped }]) => dropped)]).toEqual([before, []]);
+  });
+
+  test("a trigger that skips deletes leaves no earlier version beside a new one", async () => {
+    const t = newTenant();
+    await t.load([row("1", { n: 1 })]);
+    await run(t, `${FUNCTIONS}; create trigger theirs before delete on declared for each row execute function skip()`);
+    await t.load([row("1", { n: 2 })]);
+    expect(await t.differences()).toEqual([]);
+  });
+
+  test.each(["alter table declared add constraint one unique (id)", "create unique index one on declared (id)"])(
+    "a foreign key that the login may not make again is dropped for a row that has left, and named: %s",
+    async (unique) => {
+      const t = newTenant();
+      await t.load([row("1", {})]);
+      await run(t, `${unique}; grant all on schema public to auditor; grant references on declared to auditor`);
+      const theirs = "create table notes (about text constraint theirs references declared (id))";
+      await run(t, `${theirs}; insert into notes values ('1')`, "auditor");
+      await t.load([leaver]);
+      expect([await t.rows("declared"), await run(t, "select to_regclass('one')::text")]).toEqual([[], [["one"]]]);
+      expect(log.warn.mock.calls).toMatchObject([[{ dropped: ["constraint theirs on public.notes"] }, /dropped/]]);
+    },
+  );
+
   test("a staged table shows a customer no rows, and a view on it is named", async () => {
     const t = newTenant();
     await t.load([row("1", {})]);

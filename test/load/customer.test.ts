@@ -1,9 +1,10 @@
 import { expect, test, vi } from "vitest";
+import { applyConfig } from "../../src/operations/config-apply.js";
 import { moveStore } from "../../src/operations/stores.js";
 import { rebuildTenant } from "../../src/operations/tenants.js";
 import { readLoad } from "../../src/state/tenant-loads.js";
 import { create, item, KDS_TABLES, order, remove, update } from "../support/events.js";
-import { startPipeline } from "../support/pipeline.js";
+import { configWith, startPipeline } from "../support/pipeline.js";
 
 test("a table that another tenant's row has shown is made for all, with only the columns that may leave", async () => {
   const p = await startPipeline({ tables: { ...KDS_TABLES, items: { ...KDS_TABLES.items, exclude: ["note"] } } });
@@ -43,6 +44,25 @@ test("a row that leaves is taken out of a warehouse whose loads fail, and nothin
   refusing.mockRestore();
   await p.run();
   expect([p.keys("t1", "orders"), p.keys("t1", "items")]).toEqual([["o1", "o3"], ["i1"]]);
+});
+
+test("a purge and a withdrawn column reach a warehouse whose loads fail", async () => {
+  const orders = { ...KDS_TABLES.orders, history: true };
+  const p = await startPipeline({ tables: { ...KDS_TABLES, orders } });
+  await p.run(...["north", "north2"].map((store) => create("orders", { ...order(store, store), margin: 1 })));
+  const load = p.warehouse.load.bind(p.warehouse);
+  vi.spyOn(p.warehouse, "load").mockImplementation(async (target, next) => {
+    if (target.database === "t1" && next.history?.length) throw new Error("a view forbids it");
+    return load(target, next);
+  });
+  await p.run(create("orders", order("o3", "north")));
+  await moveStore(p.control, { source: "kds", store: "north2", tenant: "t2", history: "purge" });
+  await p.run();
+  expect(p.history("t1", "orders").map(({ order_guid }) => order_guid)).toEqual(["north"]);
+  p.config = configWith({ tables: { ...KDS_TABLES, orders: { ...orders, exclude: ["margin"] } } });
+  await applyConfig(p.control, "purge");
+  await p.run();
+  expect([p.keys("t1", "orders"), p.columns("t1", "orders").includes("margin")]).toEqual([["north"], false]);
 });
 
 test("during a rebuild, readers keep the old rows, less those that a skipped batch takes away", async () => {

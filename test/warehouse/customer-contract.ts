@@ -136,4 +136,27 @@ export function customerObjectsContract(newTenant: () => TestTenant, run: RunAsO
     await expect(t.load([twin])).rejects.toThrow(refusal);
     await expect(t.rebuild([row("1", { n: 3, name: "a" }), twin])).rejects.toThrow(refusal);
   });
+
+  test("a view that names a column which no row has any more works on after a rebuild", async () => {
+    const t = newTenant();
+    await t.load([row("1", { n: 1, gone: "x", unused: "y" })]);
+    await run(t, "create view theirs as select id, gone from declared");
+    await t.rebuild([row("1", { n: 1 })]);
+    expect(await run(t, "select id, gone from theirs")).toEqual([["1", null]]);
+    expect((await t.catalog())[0].columns.map(({ name }) => name)).toEqual(["id", "n", "gone"]);
+  });
+
+  test("a foreign key stops a load, but not the removal of a row that has left", async () => {
+    const t = newTenant();
+    await t.load([row("1", {}), row("2", {})]);
+    await run(t, "alter table declared add primary key (id)");
+    await run(t, "create table notes (about text references declared (id)); insert into notes values ('1')");
+    await expect(t.load([removal("declared", "1")])).rejects.toThrow(/refuses the load/);
+    await t.load([leave("declared", "1")]);
+    await t.warehouse.scrub(t.target);
+    expect([await run(t, "select id from declared"), await run(t, "select about from notes")]).toEqual([
+      [["2"]],
+      [["1"]],
+    ]);
+  });
 }

@@ -9,14 +9,14 @@ import type { TablePlan } from "../plan.js";
 import { scratchPath } from "../scratch.js";
 import { columnList, groupKeys, inAccount } from "../statements.js";
 import type { Row } from "../table-builder.js";
-import type { Transaction } from "../transaction.js";
+import type { Overridden, Overriding, Transaction } from "../transaction.js";
 import { copyFrom, duckdb, FEW_VALUES, fieldWriter, textWriter } from "./dialect.js";
 import { run } from "./engine.js";
+import { overriding, replaceByCopy } from "./obstacles.js";
 
 const LONG_TEXT = 10_000;
 /** Without the optimizer, each row of the table is compared with each key. */
 const FEW_KEYS = 4;
-const COPY = "_cdc_copy";
 
 /** A file attached to an instance. More than a few rows go in through staged CSV, which costs far less than a call per value. */
 export class Attachment implements Transaction {
@@ -71,16 +71,23 @@ export class Attachment implements Transaction {
     return (await this.#indexes(table)).map(([name]) => `index ${name}`);
   }
 
+  /** DuckDB keeps only a view's text, so a view that has the name for another reason counts too. */
+  async viewsNaming(name: string): Promise<string[]> {
+    const word = `'(^|\\W)' || regexp_escape(${duckdb.literal(name.replaceAll('"', '""'))}) || '(\\W|$)'`;
+    const views = await this.rows(
+      `select view_name from duckdb_views() where database_name = '${this.alias}' and regexp_matches(sql, ${word}, 'i')`,
+    );
+    return views.map(([view]) => `view ${view}`);
+  }
+
+  overriding<T>(what: Overriding, work: () => Promise<T>): Promise<Overridden<T>> {
+    return overriding(this, what, work);
+  }
+
   /** An index keeps its table's columns from changing, even once this transaction has dropped it. So a copy takes the table's place. */
   async retype(table: string, _columns: readonly string[], statements: readonly string[]): Promise<void> {
     const indexes = await this.#indexes(table);
-    const [qualified, copy] = [this.qualify(table), this.qualify(COPY)];
-    const replace = [
-      `create table ${copy} as from ${qualified}`,
-      `drop table ${qualified}`,
-      `alter table ${copy} rename to ${quoteName(table)}`,
-    ];
-    await this.run([...(indexes.length > 0 ? replace : []), ...statements]);
+    await this.run([...(indexes.length > 0 ? replaceByCopy(this, table) : []), ...statements]);
     for (const [name, create] of indexes) {
       // The statement does not name its database.
       await this.run([`use ${this.alias}`, create ?? ""])

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, LOCK_TIMEOUT_MS, MAX_TIMEOUT_MS } from "../server/connection.js";
 import { qualify, type TenantSpace } from "../server/space.js";
+import { overriding } from "./obstacles.js";
 
 const LIVE_ROWS = "_cdc_live";
 const OLDER_WAIT_MS = 5000;
@@ -22,20 +23,23 @@ export async function rewriteTable(
   space: TenantSpace,
   name: string,
   begin: readonly string[],
-): Promise<void> {
+): Promise<readonly string[]> {
   const [table, live] = [qualify(space, name), qualify(space, LIVE_ROWS)];
-  // If a policy would hide rows from the copy, this makes it fail instead of losing them.
-  await connection.run([...begin, "set local row_security = off", `lock table ${table} in access exclusive mode`]);
-  // Each long statement is sent by itself, so that it has the whole timeout.
-  await connection.run([`create unlogged table ${live} as select * from ${table}`]);
-  await connection.run([`truncate ${table}`, `insert into ${table} select * from ${live}`, `drop table ${live}`]);
-  await connection.run([
-    // An empty table would keep its old samples, so it has a blank row meanwhile.
-    `insert into ${table} (_cdc_key) select '' where not exists (select from ${table})`,
-    `analyze ${table}`,
-    `delete from ${table} where _cdc_key = '' and _cdc_source is null`,
-    "commit",
-  ]);
+  await connection.run([...begin, `lock table ${table} in access exclusive mode`]);
+  const what = { tables: [name], changed: [name], onlyRemoves: true, leavesRows: true } as const;
+  const { dropped } = await overriding(connection, space.schema, what, async () => {
+    // Each long statement is sent by itself, so that it has the whole timeout.
+    await connection.run([`create unlogged table ${live} as select * from ${table}`]);
+    await connection.run([`truncate ${table}`, `insert into ${table} select * from ${live}`, `drop table ${live}`]);
+    await connection.run([
+      // An empty table would keep its old samples, so it has a blank row meanwhile.
+      `insert into ${table} (_cdc_key) select '' where not exists (select from ${table})`,
+      `analyze ${table}`,
+      `delete from ${table} where _cdc_key = '' and _cdc_source is null`,
+    ]);
+  });
+  await connection.run(["commit"]);
+  return dropped;
 }
 
 /**

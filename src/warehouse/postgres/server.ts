@@ -6,6 +6,7 @@ import type { Server, TransactionKind } from "../server/server.js";
 import { qualify, type TenantSpace } from "../server/space.js";
 import { columnList, groupKeys } from "../statements.js";
 import { fieldWriter, postgres } from "./dialect.js";
+import { overriding } from "./obstacles.js";
 import { rewriteSamples, rewriteTable } from "./scrub.js";
 import { keepingViews } from "./views.js";
 
@@ -39,8 +40,8 @@ export const postgresServer: Server = {
       "standard_conforming_strings = on",
       `statement_timeout = ${timeout}`,
       `lock_timeout = ${Math.min(timeout, LOCK_TIMEOUT_MS)}`,
-      // Takes the ledger's lock away from a loader that froze.
-      ...(kind === "write" ? [`idle_in_transaction_session_timeout = ${timeout}`] : []),
+      // The first takes the ledger's lock away from a loader that froze. With the second, a policy that would hide rows is an error.
+      ...(kind === "write" ? [`idle_in_transaction_session_timeout = ${timeout}`, "row_security = off"] : []),
     ];
     return [`begin isolation level ${MODES[kind]}`, ...settings.map((setting) => `set local ${setting}`)];
   },
@@ -84,6 +85,7 @@ export const postgresServer: Server = {
        and state_change < now() - interval '${timeoutMs} milliseconds'`,
     ]),
   keepingViews,
+  overriding,
   scrub: rewriteTable,
   scrubSamples: rewriteSamples,
   // To an older snapshot, a table that was retyped or scrubbed looks empty.

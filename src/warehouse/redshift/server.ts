@@ -56,12 +56,13 @@ export function redshiftServer(config: RedshiftConfig, lake: Lake, log: Log): Se
     endFrozenLoad,
     beforeRetype: moveKeysOff,
     keepingViews: (): Promise<void> => Promise.reject(new Error("on Redshift, only a view WITH NO SCHEMA BINDING can")),
-    async scrub(connection: Connection, space: TenantSpace, name: string, begin: readonly string[]): Promise<void> {
+    async scrub(connection: Connection, space: TenantSpace, name: string, begin: readonly string[]): Promise<[]> {
       const table = qualify(space, name);
       // VACUUM cannot run in a transaction, and by default it leaves up to one deleted row in twenty.
       await connection.run([`vacuum delete only ${table} to 100 percent`]);
       // By default, a table of which less than a tenth has changed is skipped.
       await connection.run([...begin, "set analyze_threshold_percent to 0", `analyze ${table}`, "commit"]);
+      return [];
     },
     // Any user can connect, and at first create tables. A login with no say over the schema needs that right itself.
     async seal(connection: Connection): Promise<void> {

@@ -1,5 +1,6 @@
 import type { Dialect } from "../dialect.js";
 import type { TablePlan } from "../plan.js";
+import type { Overridden, Overriding } from "../transaction.js";
 import type { Target } from "../warehouse.js";
 import type { Connection } from "./connection.js";
 import type { TenantSpace } from "./space.js";
@@ -32,8 +33,23 @@ export interface Server {
   endFrozenLoad(connection: Connection, space: TenantSpace, timeoutMs: number): Promise<void>;
   /** Clears the way for retyping or dropping columns. It may end the load's transaction, and then throws `StartAgain`. */
   beforeRetype?(connection: Connection, space: TenantSpace, table: string, columns: readonly string[]): Promise<void>;
-  /** Takes removed values out of a table's storage, and out of the planner's samples. `begin` opens a transaction. */
-  scrub(connection: Connection, space: TenantSpace, table: string, begin: readonly string[]): Promise<void>;
+  /**
+   * Takes removed values out of a table's storage, and out of the planner's samples. `begin` opens a transaction.
+   * Gives the users' objects that had to go for that.
+   */
+  scrub(
+    connection: Connection,
+    space: TenantSpace,
+    table: string,
+    begin: readonly string[],
+  ): Promise<readonly string[]>;
+  /** See `Transaction`. Left out if the server has no triggers, and enforces no constraints. */
+  overriding?<T>(
+    connection: Connection,
+    schema: string,
+    what: Overriding,
+    work: () => Promise<T>,
+  ): Promise<Overridden<T>>;
   /** Takes the replaced samples out of the server's own storage. False if some may remain. */
   scrubSamples?(connection: Connection, timeoutMs: number): Promise<boolean>;
   /** Runs `alter`, which retypes columns that views or other objects use, and leaves those as they were. Throws if it cannot. */

@@ -22,6 +22,8 @@ export function transactionOn(server: Server, connection: Connection, space: Ten
     rows: (sql) => connection.rows(sql),
     columnsOf: (table) => connection.rows(COLUMNS, [space.schema, table]),
     dependents: (table, column) => dependents(table, column === undefined ? undefined : [column]),
+    overriding: async (what, work) =>
+      server.overriding?.(connection, space.schema, what, work) ?? { result: await work(), dropped: [] },
     beforeDrop: (table, columns) => server.beforeRetype?.(connection, space, table, columns),
     async retype(table, columns, statements) {
       await server.beforeRetype?.(connection, space, table, columns);

@@ -7,7 +7,7 @@ import { type CatalogTable, pageRows, sourceTableOf, withoutStaged } from "../ca
 import { clearTables, wholeTables } from "../clear.js";
 import { quoteName } from "../dialect.js";
 import { createLedger, EMPTY, FAILED_ROWS, LEDGER, ownContents, parseLedger, STATUS, type TextRow } from "../ledger.js";
-import { merge } from "../merge.js";
+import { merge, warnOfDropped } from "../merge.js";
 import { nothingLoaded } from "../query.js";
 import { renderedColumns } from "../statements.js";
 import type { Ledger, Load, Loaded, QueryResult, Snapshot, Target, Warehouse } from "../warehouse.js";
@@ -169,10 +169,10 @@ export class ServerWarehouse implements Warehouse {
     const { ledger, catalog } = ownContents(target, await this.#ledgerRows(target));
     const names = catalog.filter((table) => tables?.includes(sourceTableOf(table)) ?? true).map(({ name }) => name);
     for (const table of ledger === null ? [] : [FAILED_ROWS, ...names]) {
-      await within((connection) => server.scrub(connection, space, table, this.#begin("write"))).catch(
+      const dropped = await within((connection) => server.scrub(connection, space, table, this.#begin("write"))).catch(
         (error: unknown) => {
           // A table that has been dropped holds nothing.
-          if (hasCode(error, ABSENT)) return;
+          if (hasCode(error, ABSENT)) return [];
           if (!hasCode(error, TIMED_OUT)) throw error;
           const next = "End the transactions that use it, or raise the warehouse's timeout if the table is large";
           throw new Error(
@@ -180,6 +180,7 @@ export class ServerWarehouse implements Warehouse {
           );
         },
       );
+      warnOfDropped(this.log, target.tenant.tenantId, dropped);
     }
     // With a schema each, the samples of all tenants share one table, and rewriting it would hold up every one of them.
     const { scrubSamples } = server;
