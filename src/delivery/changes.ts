@@ -11,7 +11,7 @@ import type { Sql } from "../state/sql.js";
 
 const READ_AHEAD = 8;
 /** One load takes no more lines than this, unless they are a single batch. */
-export const MAX_LOAD_BYTES: number = 12 * 1024 * 1024;
+export const MAX_LOAD_BYTES: number = 8 * 1024 * 1024;
 
 /** A batch is in the state until it has been written to the lake. */
 export interface BatchStores {

@@ -1,10 +1,17 @@
 import { writeSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
 import { Worker } from "node:worker_threads";
 import type { Duty, FromThread, RunPlan, ToThread } from "./plan.js";
 
 /** After a stop, a thread gets this long to end, and then this long to be terminated. */
 const END_MS = 15_000;
 const TERMINATE_MS = 10_000;
+
+/**
+ * Left alone, V8 lets a heap grow to four times what is live before it collects again. A limit on the heap's size would curb that
+ * too, but would end a thread that meets a very large row.
+ */
+const HEAP_GROWTH_PERCENT = 60;
 
 /** Does not keep the process alive. */
 export function elapse(ms: number): Promise<void> {
@@ -18,8 +25,9 @@ export class Thread {
   #closedAll = false;
 
   constructor(plan: RunPlan, duty: Duty, hear: (message: FromThread) => void) {
-    // A window's objects outlive the default young generation, and would then be copied again and again.
-    const resourceLimits = { maxYoungGenerationSizeMb: duty.kind === "route" ? 192 : 96 };
+    setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
+    // A window's objects outlive a smaller young generation, and would then be copied again and again.
+    const resourceLimits = { maxYoungGenerationSizeMb: duty.kind === "route" ? 96 : 48 };
     this.#worker = new Worker(new URL("./thread.js", import.meta.url), { workerData: { plan, duty }, resourceLimits });
     this.ended = new Promise((resolve) => {
       this.#worker.on("message", (message: FromThread) => {

@@ -13,7 +13,7 @@ const PRAGMAS = [
   "journal_mode = wal",
   "synchronous = full",
   // Each thread has its own cache, and drops it whenever another has written. So more would cost memory and gain nothing.
-  "cache_size = -49152",
+  "cache_size = -24576",
   // Otherwise a large statement writes copies of customers' rows to the system's temporary folder.
   "temp_store = memory",
   // An erasure then has no need to rewrite the file. See `sqlite-compact.ts`.

@@ -63,7 +63,7 @@ export function needsRefill({ becameTextAt }: CatalogTable, loadedSequence: numb
   return becameTextAt !== undefined && becameTextAt > loadedSequence;
 }
 
-const LARGE_ROW = 4096;
+const LARGE_ROW = 2048;
 const PAGE_ROWS = 1000;
 const PAGE_LENGTH = 16 * 1024 * 1024;
 

@@ -17,7 +17,7 @@ const FORMS = 8;
 /** An item of an array takes far more room than its text. */
 const ARRAY_GROWTH = 100;
 /** Fewer columns fit the lowest limit, beside those of the other visits. */
-const WIDE_COLUMNS = 50;
+const WIDE_COLUMNS = 25;
 
 /** The bytes that work on a table may need beyond the lowest limit, and that cannot spill. */
 export function roomFor({ columns, large = { largest: 0, total: 0 } }: CatalogTable): number {
@@ -29,7 +29,7 @@ export function roomFor({ columns, large = { largest: 0, total: 0 } }: CatalogTa
 /** DuckDB's cache grows to its limit, so that is kept low. */
 export function memoryLimit(room: number): string {
   const machine = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  return `${256 + Math.ceil(Math.min(room, 0.7 * machine) / MB)}MB`;
+  return `${128 + Math.ceil(Math.min(room, 0.7 * machine) / MB)}MB`;
 }
 
 /** An instance that downloads nothing, and works on the thread that calls it. */

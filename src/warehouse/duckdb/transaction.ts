@@ -110,15 +110,25 @@ export class Attachment implements Transaction {
 
   async write({ after, replaced, rows }: TablePlan): Promise<void> {
     const table = this.qualify(after.name);
-    const deletes = groupKeys(replaced).map(
-      (group) => `delete from ${table} where ${inAccount(duckdb, group)} and ${duckdb.isAmong("_cdc_key", group.keys)}`,
+    const matches = groupKeys(replaced).map(
+      (group) => `where ${inAccount(duckdb, group)} and ${duckdb.isAmong("_cdc_key", group.keys)}`,
     );
+    let deletes = matches.map((where) => `delete from ${table} ${where}`);
     const literals = literalsOf(after, rows);
     if (literals === undefined) {
       await this.run(deletes);
       return this.insert(after, rows);
     }
-    const insert = literals && `insert into ${table} (${columnList(after)}) values ${literals}`;
+    // One row is changed in place for half the cost of a delete and an insert. Among large rows, that would write its neighbours again.
+    if (replaced.length === 1 && rows.length === 1 && after.columns.length > 0 && after.large === undefined) {
+      const values = literals[0]?.slice(BOOKKEEPING.length) ?? [];
+      const assignments = after.columns.map(({ name }, at) => `${quoteName(name)} = ${values[at]}`);
+      const [[count] = []] = await this.#send(`update ${table} set ${assignments.join(", ")} ${matches[0]}`, false);
+      if (count === "1") return;
+      if (count === "0") deletes = [];
+    }
+    const tuples = literals.map((row) => `(${row.join(", ")})`).join(", ");
+    const insert = tuples && `insert into ${table} (${columnList(after)}) values ${tuples}`;
     if (insert || deletes.length > 0) await this.#send([...deletes, insert].join(";"), replaced.length > FEW_KEYS);
   }
 
@@ -140,15 +150,15 @@ export class Attachment implements Transaction {
 }
 
 /** Undefined if the rows are better staged. A long text costs more in a statement, and a NUL cannot be in one. */
-function literalsOf({ columns }: CatalogTable, rows: readonly Row[]): string | undefined {
+function literalsOf({ columns }: CatalogTable, rows: readonly Row[]): string[][] | undefined {
   if (rows.length * (BOOKKEEPING.length + columns.length) > FEW_VALUES) return undefined;
   if (rows.some((row) => row.some((text) => text != null && text.length > LONG_TEXT))) return undefined;
   const writers = [...BOOKKEEPING.map(() => "varchar"), ...columns.map(({ sqlType }) => sqlType)].map(textWriter);
-  const literals = (row: Row): string[] =>
+  const literals = rows.map((row) =>
     writers.map((write, at) => {
       const text = row[at];
       return text == null ? "null" : duckdb.literal(write(text));
-    });
-  const text = rows.map((row) => `(${literals(row).join(", ")})`).join(", ");
-  return text.includes("\0") ? undefined : text;
+    }),
+  );
+  return literals.flat().some((text) => text.includes("\0")) ? undefined : literals;
 }
