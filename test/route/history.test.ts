@@ -339,3 +339,19 @@ scenario(
   },
   settings,
 );
+
+const countries = { key: "id", shared: true };
+scenario(
+  "a tenant that has yet to catch up on shared rows loses one that it is sent meanwhile",
+  async (p) => {
+    await p.play(create("countries", { id: 1 }));
+    await p.map(["acme", "south", "co", "t2", false]);
+    await p.play(create("countries", { id: 2 }), create("flags", { id: 1, v: "a" }), remove("flags", { id: 1 }));
+    p.reconfigure({ tables: { countries, flags: { ...countries, history: true } } });
+    p.restart();
+    await p.map(["acme", "south", "co", "t2"]);
+    await p.play();
+    expect([p.keys("t2", "flags"), versions(p, "t2", "flags")]).toEqual([[], ["a", "delete"]]);
+  },
+  { tables: { countries } },
+);

@@ -21,6 +21,7 @@ test("any graph of tables, in any order and with crashes, converges with no valu
     "values checked in source order",
     "seeds that retracted",
     "whole histories compared",
+    "deleted histories compared",
   ];
   expect([...TRAITS, ...checks].filter((name) => !(counts[name] > 0))).toEqual([]);
 
