@@ -21,7 +21,7 @@ tests:
       - { series: 'tenant_cdc_oldest_held_seconds{instance="a"}', values: 3x120 }
       - { series: 'tenant_cdc_tenants{instance="a",state="ok"}', values: 4x120 }
       - { series: 'tenant_cdc_tenants{instance="a",state="failing"}', values: 0x120 }
-      - { series: 'tenant_cdc_oldest_pending_batch_seconds{instance="a",state="ok"}', values: 1x120 }
+      - { series: 'tenant_cdc_overdue_batch_seconds{instance="a"}', values: 1x120 }
       - { series: 'tenant_cdc_oldest_pending_batch_seconds{instance="a",state="paused"}', values: 900x120 }
       - { series: 'tenant_cdc_failed_rows{instance="a"}', values: 0x120 }
     promql_expr_test:
@@ -157,7 +157,7 @@ tests:
     interval: 1m
     input_series:
       - { series: 'tenant_cdc_healthy{instance="a"}', values: 1x90 }
-      - { series: 'tenant_cdc_oldest_pending_batch_seconds{instance="a",state="ok"}', values: 400x20 }
+      - { series: 'tenant_cdc_overdue_batch_seconds{instance="a"}', values: 400x20 }
       - { series: 'tenant_cdc_tenants{instance="a",state="failing"}', values: 1x20 }
       - { series: 'tenant_cdc_failed_rows{instance="a"}', values: 2x20 }
     promql_expr_test:

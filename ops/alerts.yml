@@ -133,11 +133,11 @@ groups:
           runbook: docs/runbook.md#tenantcdcparentsmissing
 
       - alert: TenantCdcLoadingLag
-        expr: max by (job) (tenant_cdc_oldest_pending_batch_seconds{state="ok"}) > 300
+        expr: max by (job) (tenant_cdc_overdue_batch_seconds) > 300
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "A working tenant has a batch that is more than 5 minutes old."
+          summary: "A working tenant has a batch that is more than 5 minutes overdue."
           runbook: docs/runbook.md#tenantcdcloadinglag
 
       - alert: TenantCdcTenantFailing

@@ -8,6 +8,9 @@ export class FatalError extends Error {
   override readonly name: string = "FatalError";
 }
 
+/** A full disk, in words that already say what to do. */
+export class DiskFullError extends FatalError {}
+
 export function messageOf(error: unknown): string {
   // A refused connection to a name with several addresses has no message of its own.
   if (error instanceof AggregateError && error.message === "") return messageOf(error.errors[0]);

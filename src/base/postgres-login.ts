@@ -1,4 +1,4 @@
-import type { Client, ClientConfig } from "pg";
+import type { Client, ClientConfig, CustomTypesConfig } from "pg";
 import { parseIntoClientConfig } from "pg-connection-string";
 import { iamLoginOf, type Login, type RdsLogin, rdsAuthorities, rdsLoginOf } from "./iam-login.js";
 
@@ -34,3 +34,6 @@ function tokenSource(login: RdsLogin, host: string, port: number): () => Promise
     }
   };
 }
+
+/** Has every value come back as text. The driver's own parsers would lose digits. */
+export const AS_TEXT = { getTypeParser: () => (text: string) => text } as CustomTypesConfig;

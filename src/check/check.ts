@@ -104,7 +104,7 @@ export async function checkConnections(config: Config, seconds: number, from?: s
     config.registry === undefined ? [] : test("registry", probeRegistry(config, config.registry, state.ok)),
     from === undefined ? [] : databaseFindings(config, seconds, from),
     ...[...config.warehouses].map(([name, warehouse]) => test(`warehouses.${name}`, probeWithTenants(name, warehouse))),
-    owned.length === 0 ? [] : finding("customers' warehouses", probeOwned()),
+    owned.length === 0 ? [] : test("customers' warehouses", probeOwned()),
   ]);
   const checks = findings.flat();
   return { ok: checks.every(({ ok }) => ok), checks };

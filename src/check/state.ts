@@ -5,9 +5,10 @@ import { openLake } from "../lake/open.js";
 import { STATE_SCHEMA } from "../model/state-schema.js";
 import type { Registration } from "../registry/directory.js";
 import { BehindMark, Comparison, isBehind } from "../restore/mark.js";
-import { checkSetup } from "../router/setup.js";
+import { checkSetup } from "../router/setup-changes.js";
 import { folderIdFile, storesLocally } from "../run/data-folder.js";
 import { readMeta } from "../state/meta.js";
+import { formatOf } from "../state/migrations.js";
 import { stateFile } from "../state/open.js";
 import { readOwnedWarehouses, readWarehouseOwners } from "../state/owned-destinations.js";
 import { readMappings, readRegistrations } from "../state/registries.js";
@@ -36,6 +37,10 @@ export async function probeState(config: Config, { database, state }: Look): Pro
   if (database?.dialect === "postgres") await probeServer(database);
   else requireWritable(config.data_dir, "data_dir");
   const where = config.state === undefined ? stateFile(config) : "PostgreSQL";
+  if (state === undefined && database !== undefined && (await formatOf(database)) > 0) {
+    const next = 'Back it up, run "tenant-cdc status" to bring it up to date, and check again.';
+    throw new FatalError(`${where} has an earlier release's format, and a check writes nothing. ${next}`);
+  }
   if (state === undefined) return `${where} is not set up yet; the first import or run does that`;
   const mappings = (await readMappings(state)).filter(({ status }) => status === "active");
   return `${where} holds ${mappings.length} active mapping(s) and ${(await readRegistrations(state)).length} tenant(s)`;

@@ -1,13 +1,13 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { codeOf, isDiskFull, messageOf, UsageError } from "../base/errors.js";
+import { codeOf, DiskFullError, isDiskFull, messageOf, UsageError } from "../base/errors.js";
 import { printable } from "./output.js";
 import { createProgram } from "./program.js";
 
 function exitCodeFor(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
   const message =
-    isDiskFull(error) && !/nothing is lost/i.test(messageOf(error))
+    isDiskFull(error) && !(error instanceof DiskFullError)
       ? "The disk is full. Free some space, and try again."
       : messageOf(error);
   process.stderr.write(`error: ${message.split("\n").map(printable).join("\n")}\n`);

@@ -18,8 +18,8 @@ import { addSimulateCommand } from "./simulate.js";
 import { addSourcesCommands } from "./sources.js";
 import { addStateCommands } from "./state.js";
 import { addStatusCommand } from "./status.js";
+import { addTableCommands } from "./tables.js";
 import { addTenantsCommands } from "./tenants.js";
-import { addWarehouseCommands } from "./warehouse.js";
 
 const { version }: { version: string } = JSON.parse(
   readFileSync(new URL("../../package.json", import.meta.url), "utf8"),
@@ -53,7 +53,7 @@ export function createProgram(): Command {
     addHeldCommands,
     addSourcesCommands,
     addBatchesCommands,
-    addWarehouseCommands,
+    addTableCommands,
     addStateCommands,
     addAuditCommand,
     addSimulateCommand,

@@ -14,7 +14,7 @@ export function addSourcesCommands(program: Command): void {
     "sources new-generation kds",
   ).action(async (source: string, flags: Flags, command: Command) => {
     const started = await withControl(command, async (control) =>
-      (await import("../operations/held.js")).startGeneration(control, source),
+      (await import("../operations/generations.js")).startGeneration(control, source),
     );
     await report(
       flags,

@@ -31,7 +31,8 @@ export async function doChore(stores: Stores, record: ChoreRecord): Promise<void
   if (load === undefined) return;
   // The swap itself waits for the rebuild's chore.
   const isRebuilding = load.must_clear || (load.must_swap && chore.kind !== "rebuild");
-  if ((isRebuilding ? 0 : load.loaded_sequence) < after_sequence) return;
+  const waitsForLoads = (isRebuilding ? 0 : load.loaded_sequence) < after_sequence;
+  if (waitsForLoads && (isRebuilding || !goesAhead(chore, load))) return;
   await stores.destinations.mark?.require(stores.state);
   if (chore.kind === "rebuild") {
     // A rebuild ends with the last batch that the routers had made when they were done.
@@ -46,6 +47,14 @@ export async function doChore(stores: Stores, record: ChoreRecord): Promise<void
   else if (chore.kind === "policy") await followPolicy(stores, load, id, chore);
   else if (chore.kind === "retraction") await retractLines(stores, load, { ...record, chore });
   else await relocation(stores, load, id);
+}
+
+/**
+ * A chore that takes values away does what it can while the loads that it waits for fail, or a customer could keep those values by
+ * making them fail. Each pass reads the tenant's whole lake, so they come after the first failure, the second, the fourth, and so on.
+ */
+function goesAhead({ kind }: Chore, { attempts }: TenantLoad): boolean {
+  return (kind === "purge" || kind === "policy") && Number.isInteger(Math.log2(attempts));
 }
 
 async function relocation(stores: Stores, { tenant }: TenantLoad, id: number): Promise<void> {

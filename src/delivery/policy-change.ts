@@ -61,7 +61,7 @@ function amendmentsFor({ tables: changes, purgesThrough }: PolicyChore, inForce:
     const columns: Amendment = {
       kind: "columns",
       table,
-      isWithheld: (column, canHoldSecret) => !isDelivered(treatmentOf(rules, column, canHoldSecret)),
+      isWithheld: (column, holdsText) => !isDelivered(treatmentOf(rules, column, holdsText)),
       changed,
       purgesThrough,
     };

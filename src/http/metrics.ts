@@ -5,7 +5,7 @@ import { QUARANTINE_REASONS } from "../model/problem.js";
 import type { Control } from "../operations/control.js";
 import { type HeldTotal, readHeldTotals } from "../operations/held-totals.js";
 import { readStatus, type SourceStatus, type Status, type TenantStatus } from "../operations/status.js";
-import { stateOf, TENANT_STATES } from "../operations/tenant-views.js";
+import { mostOverdue, stateOf, TENANT_STATES } from "../operations/tenant-views.js";
 import type { UpstreamStatus } from "../operations/upstreams.js";
 import { DRIFT_KINDS } from "../rows/table-facts.js";
 import { TABLE_STATES } from "../source/upstream.js";
@@ -23,10 +23,12 @@ type Sample = readonly [labels: Labels, value: number];
 export interface Totals {
   readonly status: Status;
   readonly held: readonly HeldTotal[];
+  readonly overdueSeconds: number;
 }
 
-export async function readTotals(control: Pick<Control, "state">): Promise<Totals> {
-  return { status: await readStatus(control), held: await readHeldTotals(control) };
+export async function readTotals(control: Pick<Control, "config" | "state">): Promise<Totals> {
+  const status = await readStatus(control);
+  return { status, held: await readHeldTotals(control), overdueSeconds: await mostOverdue(control, status.tenants) };
 }
 
 let nodeMetrics: Registry | undefined;
@@ -60,7 +62,7 @@ export async function renderMetrics(
       scrape,
       read.status.sources.filter(({ source }) => config.sources.has(source)),
     );
-    addTenants(scrape, read.status);
+    addTenants(scrape, read);
     addDrift(scrape, read.status);
     addRegistry(scrape, read.status);
   }
@@ -174,7 +176,7 @@ function addRegistry(scrape: Scrape, { registry }: Status): void {
   );
 }
 
-function addTenants(scrape: Scrape, { tenants }: Status): void {
+function addTenants(scrape: Scrape, { status: { tenants }, overdueSeconds }: Totals): void {
   const byState = (name: string, help: string, fold: (sofar: number, tenant: TenantStatus) => number): void =>
     scrape.gauge(
       name,
@@ -185,6 +187,11 @@ function addTenants(scrape: Scrape, { tenants }: Status): void {
   byState("pending_batches", "Batches to load, by their tenant's state.", (sum, one) => sum + one.pending_batches);
   byState("oldest_pending_batch_seconds", "The age of the oldest batch to load, or 0.", (most, one) =>
     Math.max(most, one.lag_seconds),
+  );
+  scrape.gauge(
+    "overdue_batch_seconds",
+    "The longest that a working tenant has waited beyond load_every.",
+    overdueSeconds,
   );
   const failed = tenants.reduce((sum, { failed_rows }) => sum + failed_rows, 0);
   scrape.gauge("failed_rows", "Rows that a warehouse could not hold.", failed);

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { type Dirent, existsSync } from "node:fs";
-import { copyFile, mkdir, mkdtemp, open, readdir, readFile, rename, rmdir, unlink, writeFile } from "node:fs/promises";
+import { copyFile, mkdir, mkdtemp, readdir, readFile, rename, rmdir, unlink, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { codeOf, FatalError, messageOf } from "../base/errors.js";
+import { sync } from "../base/sync.js";
 import type { Lake } from "./lake.js";
 import type { LakePath } from "./paths.js";
 
@@ -142,11 +143,6 @@ async function makeFolder(folder: string): Promise<void> {
 async function syncFolder(folder: string): Promise<void> {
   // Windows cannot sync a folder.
   if (process.platform !== "win32") await sync(folder, "r");
-}
-
-async function sync(path: string, flags: string): Promise<void> {
-  const handle = await open(path, flags);
-  await handle.sync().finally(() => handle.close());
 }
 
 function unlessMissing(error: unknown): undefined {

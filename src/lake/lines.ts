@@ -59,7 +59,7 @@ const IMAGE = ',"image":';
 /** A removal that is an entry of a history ends in this. */
 const KEY_VALUES = ',"key_values":';
 
-/** The first is the line's own, although a column may have either name. */
+/** A column may have either name, but that comes after the line's own member, which so is the first match. */
 const VALUES = new RegExp(`${IMAGE}|${KEY_VALUES}`);
 
 const DELETED = ',"reason":"delete"';
@@ -93,7 +93,7 @@ export function withMembers(line: string, members: Partial<Pick<RawRow, "store" 
   return stringifyExact(kept).slice(0, -"}".length) + line.slice(valuesAt(line));
 }
 
-/** Those of `store` and `also`, in that order. */
+/** The masks of `store` and `also`, in that order. */
 export function masksIn({ store, also = [], masked }: RawRow): string[] {
   return masked ? [store, ...also] : [store, ...also].map(maskOf);
 }

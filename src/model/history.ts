@@ -59,8 +59,8 @@ export type Amendment =
   | {
       readonly kind: "columns";
       readonly table: string;
-      /** `canHoldSecret` is false for a column of numbers, booleans or times. */
-      isWithheld(column: string, canHoldSecret: boolean): boolean;
+      /** `holdsText` is false for a column of numbers, booleans or times. */
+      isWithheld(column: string, holdsText: boolean): boolean;
       /** Each by its `looseName`. */
       readonly changed: readonly string[];
       readonly purgesThrough?: number;

@@ -1,5 +1,6 @@
 import { UsageError } from "../base/errors.js";
-import { readChanges, saveChanges } from "../router/setup.js";
+import { saveChanges } from "../router/setup.js";
+import { readChanges } from "../router/setup-changes.js";
 import { audit } from "../state/audit.js";
 import { readOpenIntents } from "../state/intents.js";
 import { interruptRouters } from "../state/meta.js";

@@ -1,5 +1,5 @@
 import type { Difference } from "../router/rules-diff.js";
-import type { RoutingConfig, SetupChange } from "../router/setup.js";
+import type { RoutingConfig, SetupChange } from "../router/setup-changes.js";
 
 /** How a configuration differs from the rules in force. It holds names, and never a row's values. */
 export interface ConfigChanges {

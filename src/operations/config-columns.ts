@@ -1,7 +1,7 @@
 import { tableOf } from "../ownership/rules.js";
 import { filterOf } from "../policy/filter.js";
 import { isDelivered, type PolicyTable, type Treatment, treatmentOf, typeHoldsText } from "../policy/treatment.js";
-import type { SetupChange } from "../router/setup.js";
+import type { SetupChange } from "../router/setup-changes.js";
 import { readRegistries } from "../state/registries.js";
 import { rowsOfScope } from "../state/rows.js";
 import { rulesOf } from "../state/setup.js";

@@ -1,5 +1,5 @@
 import { downstreamOf, type Rules, tableOf } from "../ownership/rules.js";
-import type { SetupChange } from "../router/setup.js";
+import type { SetupChange } from "../router/setup-changes.js";
 import { readIntents } from "../state/intents.js";
 import { readMeta } from "../state/meta.js";
 import type { RowRecord } from "../state/row-record.js";

@@ -14,7 +14,7 @@ import { readSources, sourceIdOf } from "../state/sources.js";
 import type { Sql } from "../state/sql.js";
 import { type Json, parseExact } from "../values/json.js";
 import { canonical, storable, unquoted } from "../values/key.js";
-import { type Control, isoTime, requireSource, selectSources, shellWord } from "./control.js";
+import { type Control, isoTime, selectSources, shellWord } from "./control.js";
 
 export type HeldKind = "parked" | "quarantined";
 
@@ -175,30 +175,5 @@ export function replayHeld({ config, state }: Control, selection: Omit<Selection
       for (const group of groups) events += group.events;
     }
     return events;
-  });
-}
-
-interface NewGeneration {
-  readonly account: string | null;
-  readonly since: string | null;
-  readonly events: number;
-}
-
-/** Accepts restarted positions, for each account that has regressed events, from the earliest one's commit time. */
-export function startGeneration({ config, state, actor }: Control, source: string): Promise<NewGeneration[]> {
-  requireSource(config, source);
-  return state.transaction(async (sql) => {
-    await interruptRouters(sql);
-    const started: NewGeneration[] = [];
-    for (const { id: sourceId } of await selectSources(sql, config, source)) {
-      const groups = await groupHeld(sql, { sourceId, parked: false, unfolded: true, reasons: ["position_regressed"] });
-      for (const { account, earliest_commit: since, events } of groups) {
-        if (account === null || since === null) continue;
-        await addIntent(sql, sourceId, { kind: "new_generation", account, since });
-        started.push({ account: account || null, since: isoTime(since), events });
-      }
-    }
-    if (started.length > 0) await audit(sql, actor, "sources new-generation", { source, started });
-    return started;
   });
 }

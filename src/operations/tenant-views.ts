@@ -26,16 +26,32 @@ export function stateOf({ blocked_reason, paused }: TenantStatus): (typeof TENAN
   return blocked_reason === "inactive" && paused ? "paused" : (blocked_reason ?? "ok");
 }
 
+/** How long a tenant's oldest batch has waited beyond its warehouse's `load_every`. */
+function overdueSeconds(paces: ReadonlyMap<string, number>, status: TenantStatus, registration?: Registration): number {
+  return status.lag_seconds - (paces.get(registration?.warehouse ?? "") ?? 0) / 1000;
+}
+
+/** The most that any tenant which is not blocked is overdue, or 0. */
+export async function mostOverdue(
+  { config, state }: Pick<Control, "config" | "state">,
+  tenants: readonly TenantStatus[],
+): Promise<number> {
+  const registrations = new Map((await readRegistrations(state)).map((one) => [one.tenant_id, one]));
+  const paces = await readPaces(state, config);
+  return tenants
+    .filter((one) => stateOf(one) === "ok")
+    .reduce((most, one) => Math.max(most, overdueSeconds(paces, one, registrations.get(one.tenant_id))), 0);
+}
+
 function viewOf(
   paces: ReadonlyMap<string, number>,
   status: TenantStatus,
   registration: Registration | undefined,
 ): TenantView {
   const state = stateOf(status);
-  const pace = (paces.get(registration?.warehouse ?? "") ?? 0) / 1000;
   return {
     ...status,
-    condition: state === "ok" && status.lag_seconds > BEHIND_SECONDS + pace ? "behind" : state,
+    condition: state === "ok" && overdueSeconds(paces, status, registration) > BEHIND_SECONDS ? "behind" : state,
     warehouse: registration?.warehouse ?? null,
     tenant_database: registration?.tenant_database ?? null,
     active: registration?.active ?? false,

@@ -30,6 +30,8 @@ export function eraseEarlierValues(
   const newest = outdated && isOlder(row, outdated, scope) ? outdated : row;
   // Sending the row again is not enough. If its newest version fails to load, the warehouse keeps an earlier one.
   const holders = tenantsOf(row);
+  // An entry that was put off would come after those that are erased, and keep the key.
+  if (row.folded !== null) row.folded.unrecorded = undefined;
   withdraw(window, row, { ...LEAVES, isUnrecorded: true });
   if (!row.exists) endHolding(window, row, "discarded");
   // If the newest event is held or was discarded, then the row's image is an earlier one too.

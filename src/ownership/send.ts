@@ -55,7 +55,8 @@ export function send(window: Window, row: Row, to: Evidence, occasion: Occasion,
   const { tenant, shared, revision } = to;
   const { store, also, masked }: Stores = window.rules.masksStores ? masksOf(to) : to;
   const { path, position } = occasion;
-  // The retraction of a new row's line takes the next removal along, and a history that has an earlier version open needs that.
+  // Say that the history has version 1 with no ending yet, and this line, of version 2, is later retracted. If the line were new, the
+  // removal after it would go too, and version 1 would never end.
   const isNew = lacksRow && row.folded?.unrecorded === undefined;
   const { image, shape, withheld } = filterOf(rules).apply(live, tenant.tenantId);
   if (withheld !== undefined) noteWithheld(window, row, withheld);
@@ -142,8 +143,9 @@ export function recordDeletion(window: Window, row: Row, again: readonly string[
   if (folded?.unrecorded === undefined) return;
   const { position, time, from } = folded.unrecorded;
   const skipped = new Set(again);
-  for (const [tenant, label] of from)
-    if (!skipped.has(tenant)) sendRemoval(window, row, tenant, label, { reason: "delete", position, time });
+  // A row that had moved before its delete may yet be found to be the same tenant's, and must not be deleted there twice.
+  const ending: Ending = { reason: folded.moved ? "leave" : "delete", position, time };
+  for (const [tenant, label] of from) if (!skipped.has(tenant)) sendRemoval(window, row, tenant, label, ending);
   folded.unrecorded = undefined;
   window.changes.row(row);
 }

@@ -278,7 +278,9 @@ export function bury(
 /** Takes a row that is about to be deleted from its tenants. Its folded events end, unless a history is owed them. */
 export function withdrawDeleted(window: Window, row: Row, ending: Ending): void {
   const { folded } = row;
-  if (folded === null || ending.reason !== "delete" || !tableOf(window.rules, row.table)?.history) {
+  // With no link, it can never be placed.
+  const mayBeOwed = ending.reason === "delete" && row.link.kind !== "unknown";
+  if (folded === null || !mayBeOwed || !tableOf(window.rules, row.table)?.history) {
     endHolding(window, row, "superseded");
     withdraw(window, row, ending);
   } else if (row.exists) {

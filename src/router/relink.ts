@@ -125,7 +125,7 @@ export function relink(window: Window, row: Row, read: Reread | undefined, hasNe
   if (read !== undefined) changed = setPlace(window, row, placeToSet(row, read.place, hasNewLinks), read.types, null);
   else if (hasNewLinks) {
     // With no image to read, a deleted row keeps its last owner. It lets go of its parent, which may now be its own child.
-    // Nothing tells whose its held versions are by the new rule.
+    // Its held versions are dropped, since that owner may not be theirs under the new rule.
     endHolding(window, row, "superseded");
     const keepsRule =
       row.link.kind === "shared" || (row.link.kind === "claimed" && tableOf(window.rules, row.table)?.isClaimed);

@@ -20,7 +20,7 @@ import type { Scope } from "./scope.js";
 //      have, which is `before`, and nobody is sent the new one.
 //   3. A value that an event leaves out is filled only from the event just before it. If an unfolded or discarded event
 //      came between, the placeholder stays, and the row fails at the load. A wrong value would go unnoticed.
-//   4. A deleted row keeps its stamp for good, so that no redelivery brings it back.
+//   4. A deleted row keeps its stamp, so that no redelivery brings it back. If its record expires, its table's horizon does that.
 //   5. A held row has folded events. So may a deleted or cascaded one, whose table's history is still owed those versions.
 //
 // States
@@ -41,8 +41,9 @@ import type { Scope } from "./scope.js";
 //   A newer event takes DELETED, CASCADED and SET ASIDE to HELD or LIVE, just as it does UNSEEN. `remove` and `setAside`
 //   apply in every state. FORMER is never entered: a row is made in it, to stand for one whose key has been used again.
 //
-// Each arrow is the function of that name below, and nothing else assigns `content`, apart from reading a stored row. They
-// change the row alone. `ownership/settle.ts` pairs each with what its tenants must be told.
+// Each arrow is the function of that name below. So are three changes that the diagram leaves out: `eraseImages` and `forget` drop a
+// row's values in any state, and `resume` ends a pass through its earlier versions. They change the row alone. `ownership/settle.ts`
+// pairs each with what its tenants must be told. Outside this file, `content` is assigned only to read a stored row or make a former one.
 
 export interface Values {
   readonly image: string;
@@ -64,8 +65,9 @@ export interface Held extends Values {
 
 /** The row's folded events. */
 export interface Folded {
-  /** Those of the newest. */
+  /** The newest one's place in transport order. */
   readonly arrival: number;
+  /** The newest one's log position. */
   readonly position: string;
   /** Whether one of them gave the row another link. */
   readonly moved: boolean;

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { writeSync } from "node:fs";
 import { availableParallelism, hostname } from "node:os";
-import { FatalError, isDiskFull, UsageError } from "../base/errors.js";
+import { DiskFullError, FatalError, isDiskFull, UsageError } from "../base/errors.js";
 import type { Config } from "../config/config.js";
 import { applySetup } from "../router/setup.js";
 import { readChores } from "../state/chores.js";
@@ -60,7 +60,7 @@ export async function runPipeline(config: Config, options: RunOptions): Promise<
     await supervisor.run(state, sources).finally(stopAlongside);
   } catch (error) {
     if (!isDiskFull(error)) throw error;
-    throw new FatalError("The disk is full, so the run stopped. Nothing is lost: free some space, and run again.");
+    throw new DiskFullError("The disk is full, so the run stopped. Nothing is lost: free some space, and run again.");
   } finally {
     await state?.close();
     unlock?.();

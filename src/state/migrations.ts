@@ -216,7 +216,8 @@ export async function migrate(state: State): Promise<void> {
   });
 }
 
-async function formatOf(sql: Sql): Promise<number> {
+/** 0 if it was never set up. */
+export async function formatOf(sql: Sql): Promise<number> {
   const exists =
     sql.dialect === "sqlite"
       ? "select 1 from sqlite_master where name = 'meta'"

@@ -39,7 +39,7 @@ function amendTable(table: CatalogTable, amendments: readonly Amendment[]): Tabl
     const through = table.history && amendment.purgesThrough;
     if (table.history && through === undefined) continue;
     for (const { source, name, type } of deliveredColumns(table)) {
-      if (amendment.isWithheld(source, canHoldSecret(type))) droppedColumns.add(name);
+      if (amendment.isWithheld(source, holdsText(type))) droppedColumns.add(name);
       else if (!amendment.changed.includes(looseName(source))) continue;
       else if (through === undefined) droppedColumns.add(name);
       else edits.push({ kind: "nulls", column: name, through });
@@ -49,7 +49,7 @@ function amendTable(table: CatalogTable, amendments: readonly Amendment[]): Tabl
   return { table, dropsTable: false, droppedColumns, edits: remaining };
 }
 
-function canHoldSecret(type: ColumnType): boolean {
+function holdsText(type: ColumnType): boolean {
   return type.kind !== "number" && type.kind !== "boolean" && !isTemporal(type);
 }
 

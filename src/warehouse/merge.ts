@@ -30,18 +30,20 @@ export async function merge(
   const { tenantId } = load.ledger;
   const ledger = transaction.qualify(LEDGER);
   const write = async (): ReturnType<typeof apply> => {
-    const applied = await apply(transaction, found, tables, load).catch((error: unknown) => {
-      if (!ALTERED.test(messageOf(error))) throw error;
-      const next = `If it was loaded and then changed, run "tenant-cdc rebuild ${tenantId}". If it is your own, rename it`;
-      throw new Error(`a table is not as the ledger has it (${messageOf(error)}). ${next}`);
-    });
+    const applied = await apply(transaction, found, tables, load);
     await transaction.run([
       ...(found.ledger ? [`delete from ${ledger}`] : []),
       insertLedger(transaction.dialect, ledger, load.ledger, applied.catalog),
     ]);
     return applied;
   };
-  const { result, dropped } = await transaction.overriding(overridingFor(found.catalog, load), write);
+  const { result, dropped } = await transaction
+    .overriding(overridingFor(found.catalog, load), write)
+    .catch((error: unknown) => {
+      if (!ALTERED.test(messageOf(error))) throw error;
+      const next = `If it was loaded and then changed, run "tenant-cdc rebuild ${tenantId}". If it is your own, rename it`;
+      throw new Error(`a table is not as the ledger has it (${messageOf(error)}). ${next}`);
+    });
   await transaction.run(["commit"]);
   const { undropped, ...loaded } = result;
   warnOfDropped(log, tenantId, dropped);

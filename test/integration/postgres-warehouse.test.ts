@@ -353,6 +353,9 @@ describe("a customer's database", () => {
     "create trigger theirs after delete or update or truncate on declared execute function refuse()",
     "create trigger theirs after insert on _cdc_ledger execute function refuse()",
     "create constraint trigger theirs after delete on declared initially deferred for each row execute function refuse()",
+    `create table log (id text); create function note() returns trigger language plpgsql as 'begin insert into log values (1); return null; end';
+      create trigger theirs after delete on declared for each row execute function note()`,
+    "create publication theirs for table declared",
     "create rule theirs as on delete to declared do instead nothing",
     "alter table declared enable row level security, force row level security",
     "create view v as select secret from declared; alter table declared add check (secret is not null)",
@@ -375,10 +378,14 @@ describe("a customer's database", () => {
     expect([await run(t, OBJECTS), log.warn.mock.calls.filter(([{ dropped }]) => dropped)]).toEqual([before, []]);
   });
 
-  test("a trigger that skips deletes leaves no earlier version beside a new one", async () => {
+  test.each([
+    "create trigger theirs before delete on declared for each row execute function skip()",
+    "alter table declared enable row level security, force row level security; create policy p on declared for select using (true)",
+    "create publication theirs for table declared",
+  ])("a new version replaces the earlier one despite this: %s", async (sql) => {
     const t = newTenant();
     await t.load([row("1", { n: 1 })]);
-    await run(t, `${FUNCTIONS}; create trigger theirs before delete on declared for each row execute function skip()`);
+    await run(t, `${FUNCTIONS}; ${sql}`);
     await t.load([row("1", { n: 2 })]);
     expect(await t.differences()).toEqual([]);
   });

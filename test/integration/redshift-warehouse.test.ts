@@ -7,15 +7,20 @@ import pg from "pg";
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { createLog } from "../../src/base/log.js";
 import { probeWarehouse } from "../../src/check/warehouse.js";
+import { ownedServerConfig } from "../../src/config/owned.js";
 import { warehouse as schema } from "../../src/config/warehouses.js";
 import { loadPath } from "../../src/lake/paths.js";
+import { applyConfig } from "../../src/operations/config-apply.js";
+import { planRowErasure, startRowErasure } from "../../src/operations/row-erasure.js";
+import { openScratchState } from "../../src/state/open.js";
 import { shortHash } from "../../src/warehouse/catalog.js";
 import { openWarehouse } from "../../src/warehouse/open.js";
 import { urlFor } from "../../src/warehouse/server/connection.js";
 import { startPostgres } from "../servers/postgres.js";
+import { create, update } from "../support/events.js";
 import { scratchFolder } from "../support/folders.js";
 import { MemoryLake } from "../support/memory-lake.js";
-import { configWith } from "../support/pipeline.js";
+import { configWith, Pipeline } from "../support/pipeline.js";
 import { warehouseContract } from "../warehouse/contract.js";
 import { entry, removal, single, TABLES, TestTenant, upsert, withhold } from "../warehouse/tenant.js";
 import { decimal, plain, time, VALUES } from "../warehouse/values.js";
@@ -24,6 +29,8 @@ const BUCKET = "s3://lake/";
 const lake = Object.assign(new MemoryLake(), { locate: (path: string) => BUCKET + path });
 let server: Awaited<ReturnType<typeof startPostgres>>;
 let sent: string[] = [];
+/** All that COPY has read under `load/`. */
+let copied = "";
 /** Statements to send in place of the next COPYs. */
 let faults: string[] = [];
 /** The columns that Redshift has made keys of by itself. */
@@ -36,6 +43,7 @@ function translateCopy(table: string, manifest: string) {
     expect(mandatory).toBe(true);
     return gunzipSync(object(url)).toString().trimEnd().split("\n");
   });
+  copied += lines.join();
   for (const line of lines) {
     expect(Buffer.byteLength(line)).toBeLessThan(4_000_000);
     expect(
@@ -111,7 +119,7 @@ afterEach(() => {
   const checked = own().filter((text) => !LONE_VACUUM.test(text));
   for (const sql of checked.map(withoutQuoted)) for (const pattern of DENIED) expect(sql).not.toMatch(pattern);
   expect([...lake.objects.keys()]).toEqual([]);
-  [sent, faults, autoKeys] = [[], [], {}];
+  [sent, copied, faults, autoKeys] = [[], "", [], {}];
 });
 
 const redshiftUrl = (query = "?sslmode=disable") => server.url("dev").replace("postgres:", "redshift:") + query;
@@ -139,6 +147,60 @@ async function tenant(settings: object = {}, on = lake) {
 describe.each(["database", "schema"])("contract, isolation: %s", (isolation) =>
   warehouseContract(() => open({ isolation }), { wideRows: false }),
 );
+
+test("a customer's own cluster gets a policy, a history, a purge, an erasure and retention", async () => {
+  const settings = (exclude: string[]) => ({
+    retain: "1d",
+    tables: { people: { key: "id", store: "store", history: true, exclude } },
+  });
+  const config = configWith(settings(["margin"]));
+  const owned = { type: "redshift", secret: "env:THEIRS", iam_role: "arn:aws:iam::210987654321:role/load" } as const;
+  const theirs = ownedServerConfig(owned, redshiftUrl().replace(/\/\/(\w+)@/, "//$1:password@"));
+  const warehouse = await openWarehouse(theirs, { tables: config.tables, lake, log: createLog("silent") });
+  const p = new Pipeline(config, await openScratchState(), lake, warehouse);
+  onTestFinished(() => Promise.all([warehouse.close(), p.state.close()]).then(() => {}));
+  await p.register(["theirs"]);
+  await p.map(["acme", "north", "co", "theirs"]);
+  const query = await connect("dev");
+  const select = async (sql: string) => (await query(sql)).rows.map(Object.values);
+  const person = (id: number, name: string) => ({
+    id,
+    store: "north",
+    name,
+    note: "n",
+    margin: "Zq1",
+    api_token: "Zq2",
+  });
+
+  await p.run(
+    create("people", person(1, "Ann")),
+    update("people", person(1, "Anon")),
+    create("people", person(2, "Bo")),
+  );
+  expect(await select("select name from theirs.people_history order by _cdc_order")).toEqual([
+    ["Ann"],
+    ["Anon"],
+    ["Bo"],
+  ]);
+  expect([copied.includes("Ann"), copied.includes("Zq"), sent.join().includes("Zq")]).toEqual([true, false, false]);
+
+  p.config = configWith(settings(["margin", "note"]));
+  await applyConfig(p.control, "purge");
+  await p.run();
+  expect(
+    await select("select from information_schema.columns where table_schema = 'theirs' and column_name = 'note'"),
+  ).toEqual([]);
+
+  await startRowErasure(
+    p.control,
+    await planRowErasure(p.control, { table: "people", keys: ["1"], descendants: false }),
+  );
+  await p.run();
+  p.wait(100 * 86_400_000);
+  await p.run();
+  expect(await select("select name from theirs.people_history order by _cdc_order")).toEqual([["Bo"], ["Anon"]]);
+  expect([(await p.status()).row_erasures, [...lake.objects.keys()]]).toEqual([[], []]);
+});
 
 /** Starts a load that stops in its upload, with the ledger locked. Gives a way to wake it, and see how it ends. */
 async function freeze(t: TestTenant) {

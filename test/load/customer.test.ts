@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
 import { applyConfig } from "../../src/operations/config-apply.js";
 import { moveStore } from "../../src/operations/stores.js";
-import { rebuildTenant } from "../../src/operations/tenants.js";
+import { rebuildTenant, switchTenant } from "../../src/operations/tenants.js";
 import { readLoad } from "../../src/state/tenant-loads.js";
 import { create, item, KDS_TABLES, order, remove, update } from "../support/events.js";
 import { configWith, startPipeline } from "../support/pipeline.js";
@@ -63,6 +63,25 @@ test("a purge and a withdrawn column reach a warehouse whose loads fail", async 
   await applyConfig(p.control, "purge");
   await p.run();
   expect([p.keys("t1", "orders"), p.columns("t1", "orders").includes("margin")]).toEqual([["north"], false]);
+});
+
+test("a purge that waits for a paused tenant's batch scrubs the warehouse if that batch then fails", async () => {
+  const p = await withTwoOrders();
+  await switchTenant(p.control, "t1", "pause");
+  await p.run(create("orders", order("o3", "north")));
+  p.config = configWith({ tables: { ...KDS_TABLES, orders: { ...KDS_TABLES.orders, exclude: ["store_guid"] } } });
+  await applyConfig(p.control, "purge");
+  await p.run();
+  const load = p.warehouse.load.bind(p.warehouse);
+  vi.spyOn(p.warehouse, "load").mockImplementation(async (target, next) => {
+    if (next.changes.length > 0) throw new Error("a view forbids it");
+    return load(target, next);
+  });
+  const scrub = vi.fn(async () => {});
+  Object.assign(p.warehouse, { scrub });
+  await switchTenant(p.control, "t1", "resume");
+  await p.run();
+  expect(scrub).toHaveBeenCalledOnce();
 });
 
 test("during a rebuild, readers keep the old rows, less those that a skipped batch takes away", async () => {

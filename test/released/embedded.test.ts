@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { expect, test } from "vitest";
@@ -55,4 +55,17 @@ test("a credential that release 0.1.0 has delivered is a change of rules, unless
   const { tables } = EMBEDDED_SETTINGS;
   space.configure({ ...EMBEDDED_SETTINGS, tables: { ...tables, drafts: { ...tables.drafts, allow: ["api_token"] } } });
   expect((await space.json("config", "plan")).differences).toEqual([]);
+});
+
+test("the changelog's commands upgrade what release 0.1.0 stored, and check asks for the first of them", async () => {
+  const space = workspace(EMBEDDED_SETTINGS);
+  unpack(fixtureOf("embedded"), space);
+  expect(await space.cli("check")).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining("an earlier release's format"),
+  });
+  const commands = readFileSync("CHANGELOG.md", "utf8").match(/(?<=^tenant-cdc )[^#\n]+/gm);
+  expect(commands).toHaveLength(5);
+  // The last would run for good.
+  for (const command of commands.slice(0, -1)) await space.ok(...command.trim().split(" "));
 });

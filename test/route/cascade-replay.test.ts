@@ -1,5 +1,6 @@
 import { describe, expect } from "vitest";
-import { discardHeld, startGeneration } from "../../src/operations/held.js";
+import { startGeneration } from "../../src/operations/generations.js";
+import { discardHeld } from "../../src/operations/held.js";
 import {
   binlog,
   bump,

@@ -1,6 +1,7 @@
 import { expect } from "vitest";
 import { planErasure, startErasure } from "../../src/operations/erase.js";
-import { discardHeld, replayHeld, startGeneration } from "../../src/operations/held.js";
+import { startGeneration } from "../../src/operations/generations.js";
+import { discardHeld, replayHeld } from "../../src/operations/held.js";
 import { create, item, keyChange, lsn, order, remove, TOAST, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario } from "./scenario.js";

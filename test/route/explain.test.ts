@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { explainRow } from "../../src/operations/explain.js";
-import { readChanges, saveChanges } from "../../src/router/setup.js";
+import { saveChanges } from "../../src/router/setup.js";
+import { readChanges } from "../../src/router/setup-changes.js";
 import { interruptRouters } from "../../src/state/meta.js";
 import { binlog, create, item, order, remove, update } from "../support/events.js";
 import { JOINT_TABLES, jointRows, member } from "./joint.js";

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { replayHeld, startGeneration } from "../../src/operations/held.js";
+import { startGeneration } from "../../src/operations/generations.js";
+import { replayHeld } from "../../src/operations/held.js";
 import { Random } from "../simulation/random.js";
 import {
   binlog,

@@ -355,3 +355,15 @@ scenario(
   },
   { tables: { countries } },
 );
+
+scenario(
+  "a row that moves while it is held and is then deleted has one delete, and one with no link is held no longer",
+  async (p) => {
+    await p.play(create("orders", order("north", "a")), create("items", item("x")));
+    await p.play(update("items", item("y", { order_id: 2 })), remove("items", { id: 7 }));
+    await p.play(create("orders", { id: 3, store: null }), remove("orders", { id: 3 }));
+    await p.play(create("orders", order("north", "b", 2)));
+    expect([versions(p, "t1", "items"), await p.held()]).toEqual([["x", "leave", "y", "delete"], []]);
+  },
+  settings,
+);

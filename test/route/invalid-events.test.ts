@@ -1,6 +1,7 @@
 import { describe, expect } from "vitest";
 import { planErasure, startErasure } from "../../src/operations/erase.js";
-import { discardHeld, replayHeld, startGeneration } from "../../src/operations/held.js";
+import { startGeneration } from "../../src/operations/generations.js";
+import { discardHeld, replayHeld } from "../../src/operations/held.js";
 import {
   binlog,
   CASCADING_TABLES,

@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { discardHeld, replayHeld, startGeneration } from "../../src/operations/held.js";
+import { startGeneration } from "../../src/operations/generations.js";
+import { discardHeld, replayHeld } from "../../src/operations/held.js";
 import { create, item, lsn, order, read, remove, update } from "../support/events.js";
 import { scenario } from "./scenario.js";
 

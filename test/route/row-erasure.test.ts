@@ -309,3 +309,18 @@ scenario(
   },
   settings,
 );
+
+scenario(
+  "a row that was deleted while it was held leaves neither its held versions nor its key",
+  async (p) => {
+    const ann = (name: string) => ({ id: "ann@mail", store: "north", name });
+    await p.play(create("people", ann("first")));
+    await p.map(["acme", "north", "co", "t1", false]);
+    await p.play(update("people", ann("second")), remove("people", { id: "ann@mail" }));
+    await erase(p, { keys: ["ann@mail"] });
+    await p.map(["acme", "north", "co", "t1"]);
+    await p.play();
+    expect([p.history("t1", "people"), await p.held(), p.lakeText().includes("ann@mail")]).toEqual([[], [], false]);
+  },
+  settings,
+);

@@ -3,7 +3,7 @@ import { applyConfig } from "../../src/operations/config-apply.js";
 import { copyForChanges } from "../../src/operations/config-copy.js";
 import { planConfig } from "../../src/operations/config-plan.js";
 import { moveStore } from "../../src/operations/stores.js";
-import { readChanges } from "../../src/router/setup.js";
+import { readChanges } from "../../src/router/setup-changes.js";
 import { readAudit } from "../../src/state/audit.js";
 import { openScratchState } from "../../src/state/open.js";
 import { create, remove, update } from "../support/events.js";

@@ -1,5 +1,6 @@
 import { describe, expect } from "vitest";
-import { discardHeld, startGeneration } from "../../src/operations/held.js";
+import { startGeneration } from "../../src/operations/generations.js";
+import { discardHeld } from "../../src/operations/held.js";
 import { sweepTable } from "../../src/operations/sweep.js";
 import { create, customer, lsn, order, read, update } from "../support/events.js";
 import { scenario } from "./scenario.js";

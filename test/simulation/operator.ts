@@ -1,7 +1,8 @@
 import { UsageError } from "../../src/base/errors.js";
 import { applyConfig } from "../../src/operations/config-apply.js";
 import { planErasure, startErasure } from "../../src/operations/erase.js";
-import { discardHeld, type HeldRecord, startGeneration } from "../../src/operations/held.js";
+import { startGeneration } from "../../src/operations/generations.js";
+import { discardHeld, type HeldRecord } from "../../src/operations/held.js";
 import { planRowErasure, startRowErasure } from "../../src/operations/row-erasure.js";
 import { ignoreStore, moveStore } from "../../src/operations/stores.js";
 import { rebuildTenant } from "../../src/operations/tenants.js";

@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, test } from "vitest";
-import { removal, type TestTenant, upsert } from "./tenant.js";
+import { removal, type TestTenant, upsert, withhold } from "./tenant.js";
 
 /** Runs SQL in a tenant's database as its owner could, and gives the rows as text. */
 export type RunAsOwner = (tenant: TestTenant, sql: string) => Promise<string[][]>;
@@ -150,7 +150,11 @@ export function customerObjectsContract(newTenant: () => TestTenant, run: RunAsO
     const t = newTenant();
     await t.load([row("1", {}), row("2", {})]);
     await run(t, "alter table declared add primary key (id)");
-    await run(t, "create table notes (about text references declared (id)); insert into notes values ('1')");
+    await run(
+      t,
+      "create table notes (about text primary key references declared (id)); insert into notes values ('1')",
+    );
+    await run(t, "create table replies (about text references notes (about)); insert into replies values ('1')");
     await expect(t.load([removal("declared", "1")])).rejects.toThrow(/refuses the load/);
     await t.load([leave("declared", "1")]);
     await t.warehouse.scrub(t.target);
@@ -158,5 +162,13 @@ export function customerObjectsContract(newTenant: () => TestTenant, run: RunAsO
       [["2"]],
       [["1"]],
     ]);
+  });
+
+  test("a key and a view on a column do not keep its values once it is withheld", async () => {
+    const t = newTenant();
+    await t.load([row("1", { email: "a" }), row("2", { email: "b" })]);
+    await run(t, "alter table declared add primary key (email); create view theirs as select email from declared");
+    await t.amend(withhold("declared", ["email"]));
+    expect(await run(t, "select email from theirs")).toEqual([[null], [null]]);
   });
 }

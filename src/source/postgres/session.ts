@@ -2,7 +2,7 @@ import pg from "pg";
 import { to as copyTo } from "pg-copy-streams";
 import { codeOf, messageOf, UsageError } from "../../base/errors.js";
 import { explainRefusedLogin } from "../../base/iam-login.js";
-import { postgresLogin } from "../../base/postgres-login.js";
+import { AS_TEXT, postgresLogin } from "../../base/postgres-login.js";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const STATEMENT_TIMEOUT_MS = 120_000;
@@ -30,8 +30,6 @@ const SETTINGS = [
 /** An index on an extension's type, such as citext, serves only that extension's operators, which may be in any schema. */
 const FIND_OPERATORS = `select set_config('search_path', concat_ws(',', nullif(current_setting('search_path'), ''),
   string_agg(distinct opcnamespace::regnamespace::text, ',')), false) from pg_opclass where opcnamespace <> 'pg_catalog'::regnamespace`;
-
-const AS_TEXT = { getTypeParser: () => (text: string) => text } as pg.CustomTypesConfig;
 
 /** A wrong user, password or database, or a missing right. */
 const MISTAKES = /^(28|3D000|42501)/;

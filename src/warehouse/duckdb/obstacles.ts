@@ -1,6 +1,6 @@
+import { messageOf } from "../../base/errors.js";
 import { quoteName } from "../dialect.js";
 import type { Overridden, Overriding, Transaction } from "../transaction.js";
-import { duckdb } from "./dialect.js";
 
 const COPY = "_cdc_copy";
 
@@ -16,26 +16,48 @@ export function replaceByCopy({ qualify }: Pick<Attached, "qualify">, table: str
   ];
 }
 
+/** A lack of resources, which no constraint has caused. */
+const PASSING = /^(Out of Memory|IO|FATAL) Error/;
+
 /**
- * Only a foreign key can stop a delete in a file of our storage version. DuckDB cannot drop one, so if work that only removes has
- * failed, the tables that point at the changed ones are replaced by copies, and it runs again in a new transaction.
+ * Only a constraint can stop a removal in a file of our storage version, and DuckDB cannot drop one. So if work that only removes
+ * fails, it runs again in a new transaction, in which tables are replaced by copies: first those whose foreign keys lead to a
+ * changed table, and if that is not enough, the changed ones too.
  */
 export async function overriding<T>(
   attached: Attached,
   { changed, onlyRemoves }: Overriding,
   work: () => Promise<T>,
 ): Promise<Overridden<T>> {
-  try {
-    return { result: await work(), dropped: [] };
-  } catch (error) {
-    if (!onlyRemoves || changed.length === 0) throw error;
-    // Fails if the error has ended the transaction.
-    await attached.run(["rollback"]).catch(() => {});
-    const found = await attached.rows(`select distinct table_name from duckdb_constraints()
-      where database_name = '${attached.alias}' and schema_name = 'main' and ${duckdb.isAmong("referenced_table", changed)}`);
-    const holders = found.map(([name]) => name ?? "");
-    if (holders.length === 0) throw error;
-    await attached.run(["begin", ...holders.flatMap((name) => replaceByCopy(attached, name))]);
-    return { result: await work(), dropped: holders.map((name) => `the constraints and indexes of table ${name}`) };
+  for (let replaced: readonly string[] = []; ; ) {
+    try {
+      const result = await work();
+      return { result, dropped: replaced.map((name) => `the constraints and indexes of table ${name}`) };
+    } catch (error) {
+      if (!onlyRemoves || PASSING.test(messageOf(error))) throw error;
+      // Fails if the error has ended the transaction.
+      await attached.run(["rollback"]).catch(() => {});
+      const all = await constrainedTables(attached, changed);
+      const next = [all.filter((name) => !changed.includes(name)), all].find(({ length }) => length > replaced.length);
+      if (next === undefined) throw error;
+      replaced = next;
+      await attached.run(["begin", ...replaced.flatMap((name) => replaceByCopy(attached, name))]);
+    }
   }
+}
+
+/** Those of the tables that have constraints, and all whose foreign keys lead to them. Each comes before any that it points at. */
+async function constrainedTables(attached: Attached, tables: readonly string[]): Promise<string[]> {
+  const constraints = await attached.rows(
+    `select table_name, referenced_table from duckdb_constraints() where database_name = '${attached.alias}' and schema_name = 'main'`,
+  );
+  const [entered, inOrder] = [new Set<string>(), new Set<string>()];
+  const add = (table: string): void => {
+    if (entered.has(table)) return;
+    entered.add(table);
+    for (const [holder, referenced] of constraints) if (referenced === table) add(holder ?? "");
+    inOrder.add(table);
+  };
+  for (const table of tables) if (constraints.some(([holder]) => holder === table)) add(table);
+  return [...inOrder];
 }

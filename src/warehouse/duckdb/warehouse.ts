@@ -1,9 +1,10 @@
 import { constants, existsSync, mkdirSync, rmSync, statSync } from "node:fs";
-import { copyFile, link, open } from "node:fs/promises";
+import { copyFile, link } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { messageOf, UsageError } from "../../base/errors.js";
 import type { Log } from "../../base/log.js";
+import { sync } from "../../base/sync.js";
 import type { Tables } from "../../config/tables.js";
 import { ID } from "../../model/mapped-tenant.js";
 import { type CatalogTable, withoutStaged } from "../catalog.js";
@@ -276,9 +277,4 @@ async function canRead(attached: Attachment, table: CatalogTable): Promise<boole
 function removeDatabase(file: string): void {
   for (const suffix of ["", ".wal", ".wal.checkpoint", ".wal.recovery", UNDO, WRITER_LOCK])
     rmSync(file + suffix, { force: true });
-}
-
-async function sync(folder: string): Promise<void> {
-  const handle = await open(folder, "r");
-  await handle.sync().finally(() => handle.close());
 }

@@ -25,7 +25,8 @@ export async function rewriteTable(
   begin: readonly string[],
 ): Promise<readonly string[]> {
   const [table, live] = [qualify(space, name), qualify(space, LIVE_ROWS)];
-  await connection.run([...begin, `lock table ${table} in access exclusive mode`]);
+  // If a policy would hide rows from the copy, this makes it fail instead of losing them.
+  await connection.run([...begin, "set local row_security = off", `lock table ${table} in access exclusive mode`]);
   const what = { tables: [name], changed: [name], onlyRemoves: true, leavesRows: true } as const;
   const { dropped } = await overriding(connection, space.schema, what, async () => {
     // Each long statement is sent by itself, so that it has the whole timeout.

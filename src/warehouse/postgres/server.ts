@@ -40,8 +40,8 @@ export const postgresServer: Server = {
       "standard_conforming_strings = on",
       `statement_timeout = ${timeout}`,
       `lock_timeout = ${Math.min(timeout, LOCK_TIMEOUT_MS)}`,
-      // The first takes the ledger's lock away from a loader that froze. With the second, a policy that would hide rows is an error.
-      ...(kind === "write" ? [`idle_in_transaction_session_timeout = ${timeout}`, "row_security = off"] : []),
+      // Takes the ledger's lock away from a loader that froze.
+      ...(kind === "write" ? [`idle_in_transaction_session_timeout = ${timeout}`] : []),
     ];
     return [`begin isolation level ${MODES[kind]}`, ...settings.map((setting) => `set local ${setting}`)];
   },

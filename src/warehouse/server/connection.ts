@@ -4,7 +4,7 @@ import pg from "pg";
 import { from as copyFrom } from "pg-copy-streams";
 import { codeOf, messageOf } from "../../base/errors.js";
 import { explainRefusedLogin, iamLoginOf, type Login } from "../../base/iam-login.js";
-import { postgresLogin } from "../../base/postgres-login.js";
+import { AS_TEXT, postgresLogin } from "../../base/postgres-login.js";
 import type { ServerConfig } from "../../config/warehouses.js";
 import type { TextRow } from "../ledger.js";
 
@@ -16,12 +16,6 @@ const REDSHIFT_PORT = "5439";
 const CONNECT_TIMEOUT_MS = 10_000;
 /** The server's own timeout goes first, as it leaves a better message. */
 const GRACE_MS = 2000;
-const AS_TEXT = {
-  getTypeParser:
-    () =>
-    (text: string): string =>
-      text,
-} as pg.CustomTypesConfig;
 
 const WITHHELD = "it refused a value. Its message is withheld here, and is in its own log";
 const EXPLAINED: Readonly<Record<string, string>> = {

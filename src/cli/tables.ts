@@ -19,7 +19,7 @@ import {
 } from "./output.js";
 import { matches, printVerifications } from "./verifications.js";
 
-export function addWarehouseCommands(program: Command): void {
+export function addTableCommands(program: Command): void {
   reporting(
     program,
     "query <tenant> <sql>",
