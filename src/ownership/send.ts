@@ -93,11 +93,12 @@ function markOf(
   isNew: boolean,
   grounds: Grounds | undefined,
 ): HistoryMark {
-  // A held row has the time of its held event, and not that of the values that are sent.
-  const changedAt = row.held === null ? row.time : null;
+  const restates = position === null && !isNew && !replacesLine;
+  // The row's time is that of its newest event. If that is held or was discarded, a restated version would pass for a later one.
+  const changedAt = row.held !== null || (restates && row.past?.valuesLost) ? null : row.time;
   // A row that an ancestor's move or a claim brings has been this tenant's only since then.
   const at = isNew && position === null ? (grounds?.since.time ?? changedAt) : changedAt;
-  return { order: catalog.newOrder(now), at, restates: position === null && !isNew && !replacesLine };
+  return { order: catalog.newOrder(now), at, restates };
 }
 
 /** A key-only removal. It needs no mapping, as it only takes back what the tenant was given. An erased tenant gets none. */

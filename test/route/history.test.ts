@@ -367,3 +367,18 @@ scenario(
   },
   settings,
 );
+
+scenario(
+  "a rebuild does not repeat the version that a row has kept through a discard",
+  async (p) => {
+    await p.play(create("orders", order("north", "a")));
+    await p.map(["acme", "north", "co", "t1", false]);
+    await p.play(update("orders", order("north", "b")));
+    await discardHeld(p.control, {});
+    await p.play();
+    await rebuildTenant(p.control, "t1");
+    await p.play();
+    expect(versions(p, "t1", "orders")).toEqual(["a"]);
+  },
+  settings,
+);
