@@ -84,8 +84,14 @@ class Connection implements Sql {
 }
 
 function translate(sql: string): string {
-  // A statement that may be undone alone first copies each page that it touches. We undo whole transactions only.
-  return sql.replace(/^(insert|update) /, "$1 or fail ").replaceAll("(?*)", "(select value from json_each(?))");
+  return (
+    sql
+      // A statement that may be undone alone first copies each page that it touches. We undo whole transactions only.
+      .replace(/^(insert|update) /, "$1 or fail ")
+      .replaceAll("(?*)", "(select value from json_each(?))")
+      // SQLite compiles a statement again each time that a bare limit is bound.
+      .replaceAll("limit ?", "limit 0 + ?")
+  );
 }
 
 type Bound = Value | bigint;
