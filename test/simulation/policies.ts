@@ -124,7 +124,12 @@ export class Policies {
   /** `text` is an object of a tenant's lake. */
   checkMasked(where: string, text: string) {
     const hides = this.tables.some(({ name, hasStore }) => hasStore && this.#now.get(name).hidesStore);
-    if (hides && !this.hasChanged && !this.has.late_tables && STORES.some((store) => text.includes(`"store":"${store}"`)))
+    if (
+      hides &&
+      !this.hasChanged &&
+      !this.has.late_tables &&
+      STORES.some((store) => text.includes(`"store":"${store}"`))
+    )
       throw new Violation("policy: a withheld store is named", where);
   }
 
