@@ -94,7 +94,7 @@ export async function retractLines(stores: Stores, load: TenantLoad, record: Ret
       const { replaced, restated } = lines.unconfirmed;
       if (replaced.length + restated.length > 0) await interruptRouters(sql);
       const found = { after: range.after, through, lines: lines.count };
-      if (!(await reviseChore(sql, id, { ...chore, found, restated }))) return;
+      if (!(await reviseChore(sql, id, { ...chore, found, restated, entries: lines.supersededEntries }))) return;
       await requestReconfirm(sql, source.id, { tenant, rows: replaced }, id);
       await requestReconfirm(sql, source.id, { tenant, rows: restated, restates: "before" }, id);
     });

@@ -33,8 +33,8 @@ export class VoidLines {
   readonly #open = new Map<string, { readonly isNew: boolean }>();
   /** The rows whose last history entry so far is void. If its line only restated the row, the history may have left it out. */
   readonly #voidEntries = new Map<string, { readonly at: number | null; readonly restates: boolean }>();
-  /** The rows whose version has since been only restated, which their history has left out for the void entry. */
-  readonly #restated = new Set<string>();
+  /** The rows whose version has since been only restated, which their history leaves out for the void entry, with those lines' orders. */
+  readonly #restated = new Map<string, { readonly table: string; readonly orders: number[] }>();
   /** The rows that a rebuild has repeated, in a line that stays. */
   readonly #repeated = new Set<string>();
 
@@ -52,9 +52,20 @@ export class VoidLines {
   /** The rows that the tenant has by a void line, and no later one. Those that the line only `restated` are listed apart. */
   get unconfirmed(): Record<"replaced" | "restated", Reconfirm["rows"]> {
     const rows: Record<"replaced" | "restated", Reconfirm["rows"]> = { replaced: [], restated: [] };
-    for (const name of new Set([...this.#open.keys(), ...this.#restated]))
+    for (const name of new Set([...this.#open.keys(), ...this.#restated.keys()]))
       rows[this.#voidEntries.get(name)?.restates ? "restated" : "replaced"].push(JSON.parse(name));
     return rows;
+  }
+
+  /**
+   * By table, the entries of the lines that restate a version which is to be `replaced`. Most often the history has none of them.
+   * But say that a rebuild skips the void line's batch, and the line goes before the history is refilled from the lake. The restated
+   * line then gets an entry, and its replacement a second one.
+   */
+  get supersededEntries(): [table: string, orders: number[]][] {
+    const superseded = [...this.#restated].flatMap(([name, row]) => (this.#voidEntries.get(name)?.restates ? [] : row));
+    const byTable = groupBy(superseded, ({ table }) => table);
+    return [...byTable].map(([table, rows]) => [table, rows.flatMap(({ orders }) => orders)]);
   }
 
   readonly edit: LineEdit = (line, text) => {
@@ -94,8 +105,11 @@ export class VoidLines {
     const entry = this.#voidEntries.get(name);
     const isLeftOut =
       line.restates && entry !== undefined && hasVersion({ op: "upsert", at: entry.at }, line.at ?? null);
-    if (isLeftOut) this.#restated.add(name);
-    else {
+    if (isLeftOut) {
+      const row = this.#restated.get(name) ?? { table: line.table, orders: [] };
+      if (line.order !== undefined) row.orders.push(line.order);
+      this.#restated.set(name, row);
+    } else {
       this.#restated.delete(name);
       this.#voidEntries.delete(name);
     }

@@ -20,7 +20,7 @@ export type Chore =
       readonly found?: { readonly after: number; readonly through: number; readonly lines: number };
       /** The rows to restate once the void lines have gone. */
       readonly restated?: Reconfirm["rows"];
-      /** By table, the history entries of the void lines that it has removed or is about to. */
+      /** By table, the history entries that must go: those of void lines, and of restated versions that are replaced. */
       readonly entries?: readonly (readonly [table: string, orders: readonly number[]])[];
     }
   /** Follows a change of column policies or histories, once the batches up to `through`, which came before it, have loaded. */
