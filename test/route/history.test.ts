@@ -1,11 +1,11 @@
-import { expect } from "vitest";
+import { expect, test, vi } from "vitest";
 import { applyConfig } from "../../src/operations/config-apply.js";
 import { discardHeld } from "../../src/operations/held.js";
 import { moveStore } from "../../src/operations/stores.js";
 import { rebuildTenant, switchTenant } from "../../src/operations/tenants.js";
 import { create, keyChange, remove, TOAST, truncate, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
-import { scenario } from "./scenario.js";
+import { scenario, startScenario } from "./scenario.js";
 
 const tablesWith = (history: boolean) => ({
   orders: { key: "id", store: "store", history },
@@ -382,3 +382,23 @@ scenario(
   },
   settings,
 );
+
+test("a retraction that overtakes a rebuild's refill leaves the version there once", async () => {
+  const p = await startScenario(settings);
+  const parent = create("orders", order("north", "a"));
+  const [first, late, second] = [
+    create("items", item("x", { order_id: 2 })),
+    truncate("items"),
+    create("items", item("y")),
+  ];
+  for (const events of [[parent, first, second], [late]]) {
+    p.send(...events);
+    while (!(await p.routeWindow()));
+  }
+  await rebuildTenant(p.control, "t1");
+  const clear = vi.spyOn(p.warehouse, "clear").mockRejectedValue(new Error("down"));
+  await p.play();
+  clear.mockRestore();
+  await p.play();
+  expect(versions(p, "t1", "items")).toEqual(["y"]);
+});
