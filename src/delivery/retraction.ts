@@ -94,7 +94,7 @@ export async function retractLines(stores: Stores, load: TenantLoad, record: Ret
       const { replaced, restated } = lines.unconfirmed;
       if (replaced.length + restated.length > 0) await interruptRouters(sql);
       const found = { after: range.after, through, lines: lines.count };
-      if (!(await reviseChore(sql, id, { ...chore, found, restated, entries: lines.supersededEntries }))) return;
+      if (!(await reviseChore(sql, id, { ...chore, found, restated }))) return;
       await requestReconfirm(sql, source.id, { tenant, rows: replaced }, id);
       await requestReconfirm(sql, source.id, { tenant, rows: restated, restates: "before" }, id);
     });
@@ -107,7 +107,7 @@ export async function retractLines(stores: Stores, load: TenantLoad, record: Ret
   const { source: name } = chore;
   const rewrite: Rewrite = {
     about: { source: name },
-    firstEdit: lines.withoutVoidRepeats(),
+    firstEdit: lines.firstEdit(),
     edit: lines.edit,
     from,
     // Once a line is gone, nothing else tells which entry of the history was its.

@@ -10,6 +10,7 @@ import { compareVersions } from "../model/version.js";
 import { erasedKey, isErasedKey } from "../rows/keys.js";
 import { isObject } from "../values/json.js";
 import { hasVersion } from "../warehouse/history.js";
+import { Replacements } from "./replacements.js";
 import { Spellings, type WholeRetraction } from "./spellings.js";
 
 const nameOf = (account: string, table: string, key = ""): string => JSON.stringify([account, table, key]);
@@ -22,7 +23,7 @@ const digestsOf = (key: string): string[] => [erasedKey(key, []), erasedKey(key,
 export class VoidLines {
   /** The void upserts so far, in raw objects. */
   count = 0;
-  /** By table, the history entries of the lines that have gone, apart from those that a retraction itself names. */
+  /** By table, the history entries of the lines that go, apart from those that a retraction itself names. */
   readonly entries: Map<string, Set<number>> = new Map();
   readonly spellings: Spellings;
   readonly #byRow: ReadonlyMap<string, readonly Retraction[]>;
@@ -33,8 +34,8 @@ export class VoidLines {
   readonly #open = new Map<string, { readonly isNew: boolean }>();
   /** The rows whose last history entry so far is void. If its line only restated the row, the history may have left it out. */
   readonly #voidEntries = new Map<string, { readonly at: number | null; readonly restates: boolean }>();
-  /** The rows whose version has since been only restated, which their history leaves out for the void entry, with those lines' orders. */
-  readonly #restated = new Map<string, { readonly table: string; readonly orders: number[] }>();
+  /** The rows whose version has since been only restated, which their history leaves out for the void entry. */
+  readonly #restated = new Set<string>();
   /** The rows that a rebuild has repeated, in a line that stays. */
   readonly #repeated = new Set<string>();
 
@@ -52,20 +53,9 @@ export class VoidLines {
   /** The rows that the tenant has by a void line, and no later one. Those that the line only `restated` are listed apart. */
   get unconfirmed(): Record<"replaced" | "restated", Reconfirm["rows"]> {
     const rows: Record<"replaced" | "restated", Reconfirm["rows"]> = { replaced: [], restated: [] };
-    for (const name of new Set([...this.#open.keys(), ...this.#restated.keys()]))
+    for (const name of new Set([...this.#open.keys(), ...this.#restated]))
       rows[this.#voidEntries.get(name)?.restates ? "restated" : "replaced"].push(JSON.parse(name));
     return rows;
-  }
-
-  /**
-   * By table, the entries of the lines that restate a version which is to be `replaced`. Most often the history has none of them.
-   * But say that a rebuild skips the void line's batch, and the line goes before the history is refilled from the lake. The restated
-   * line then gets an entry, and its replacement a second one.
-   */
-  get supersededEntries(): [table: string, orders: number[]][] {
-    const superseded = [...this.#restated].flatMap(([name, row]) => (this.#voidEntries.get(name)?.restates ? [] : row));
-    const byTable = groupBy(superseded, ({ table }) => table);
-    return [...byTable].map(([table, rows]) => [table, rows.flatMap(({ orders }) => orders)]);
   }
 
   readonly edit: LineEdit = (line, text) => {
@@ -75,13 +65,19 @@ export class VoidLines {
   };
 
   /**
-   * An edit that removes only the repeats of void lines. Nothing but the line before it shows that a repeat is void. So if that line
-   * went first, and the repeat had to wait for its load, or the loader crashed, the repeat would stay for good.
+   * An edit that must go through all the lines before `edit` does, as only a void line shows that some later lines must go too. If it
+   * went first, and those had to wait for their load, or the loader crashed, they would stay for good. So this removes the repeats of
+   * void lines, and notes the entries that a replacement supersedes.
    */
-  withoutVoidRepeats(): LineEdit {
+  firstEdit(): LineEdit {
     const rehearsal = new VoidLines(this.source, this.retractions, this.generationsOf);
+    const replacements = new Replacements();
     return (line, text) => {
-      if (rehearsal.#edit(line, text) !== null || !line.repeat || line.cause !== undefined) return text;
+      const goes = rehearsal.#edit(line, text) === null;
+      if (line.cause !== undefined || (line.source ?? this.source) !== this.source) return text;
+      const name = nameOf(line.account, line.table, line.key);
+      for (const order of replacements.supersededBy(name, line, goes)) this.#noteEntry({ ...line, order });
+      if (!goes || !line.repeat) return text;
       this.#noteEntry(line);
       return null;
     };
@@ -105,17 +101,15 @@ export class VoidLines {
     const entry = this.#voidEntries.get(name);
     const isLeftOut =
       line.restates && entry !== undefined && hasVersion({ op: "upsert", at: entry.at }, line.at ?? null);
-    if (isLeftOut) {
-      const row = this.#restated.get(name) ?? { table: line.table, orders: [] };
-      if (line.order !== undefined) row.orders.push(line.order);
-      this.#restated.set(name, row);
-    } else {
+    if (isLeftOut) this.#restated.add(name);
+    else {
       this.#restated.delete(name);
       this.#voidEntries.delete(name);
     }
     // A removal names the row's key, which the tenant should not have had either.
     if (line.op === "remove") return open?.isNew ? null : text;
-    if (this.#isVoid(line, text) || (line.repeat && open !== undefined)) {
+    const isSuperseded = line.order !== undefined && this.entries.get(line.table)?.has(line.order);
+    if (this.#isVoid(line, text) || (line.repeat && open !== undefined) || isSuperseded) {
       this.count++;
       if (line.order !== undefined && !isLeftOut)
         this.#voidEntries.set(name, { at: line.at ?? null, restates: line.restates === true });

@@ -15,6 +15,8 @@ export interface RawRow {
   readonly masked?: true;
   readonly shared?: true;
   readonly reason?: RemovalReason;
+  /** That of the row's own event, if the line came with one. */
+  readonly position?: object | null;
   /** These three are set on an entry of a table's history. */
   readonly order?: number;
   readonly at?: number | null;

@@ -97,7 +97,10 @@ function markOf(
   // The row's time is that of its newest event. If that is held or was discarded, a restated version would pass for a later one.
   const changedAt = row.held !== null || (restates && row.past?.valuesLost) ? null : row.time;
   // A row that an ancestor's move or a claim brings has been this tenant's only since then.
-  const at = isNew && position === null ? (grounds?.since.time ?? changedAt) : changedAt;
+  const broughtAt = isNew && position === null ? (grounds?.since.time ?? null) : null;
+  // After a failover, that move can rank above the row's own event and yet be older. With the move's time, the version would pass for
+  // a later one when a rebuild restates it.
+  const at = broughtAt === null ? changedAt : Math.max(broughtAt, changedAt ?? broughtAt);
   return { order: catalog.newOrder(now), at, restates };
 }
 

@@ -3,7 +3,7 @@ import { applyConfig } from "../../src/operations/config-apply.js";
 import { discardHeld } from "../../src/operations/held.js";
 import { moveStore } from "../../src/operations/stores.js";
 import { rebuildTenant, switchTenant } from "../../src/operations/tenants.js";
-import { create, keyChange, remove, TOAST, truncate, update } from "../support/events.js";
+import { create, keyChange, lsn, remove, TOAST, truncate, update } from "../support/events.js";
 import type { Scenario } from "./rules-change.js";
 import { scenario, startScenario } from "./scenario.js";
 
@@ -401,4 +401,32 @@ test("a retraction that overtakes a rebuild's refill leaves the version there on
   clear.mockRestore();
   await p.play();
   expect(versions(p, "t1", "items")).toEqual(["y"]);
+});
+
+test("a history that is turned on while a line is being retracted has the version once", async () => {
+  const p = await startScenario({ tables: tablesWith(false) });
+  const parent = create("orders", order("north", "a"));
+  const [first, late, second] = [
+    create("items", item("x", { order_id: 2 })),
+    truncate("items"),
+    create("items", item("y")),
+  ];
+  await p.play(parent, first, second);
+  p.send(late);
+  while (!(await p.routeWindow()));
+  p.reconfigure(settings);
+  await applyConfig(p.control, "keep");
+  await p.load();
+  await p.play();
+  expect((await p.status()).retracted).toBeGreaterThan(0);
+  expect(versions(p, "t1", "items")).toEqual(["y"]);
+});
+
+test("a rebuild adds no entry for a version that came by a move which ranks above it, and yet is older", async () => {
+  const p = await startScenario(settings);
+  const [parent, move] = [create("orders", order("north", "a")), update("orders", order("south", "b"))];
+  await p.play(parent, create("items", item("x"), lsn(100)), move);
+  await rebuildTenant(p.control, "t2");
+  await p.play();
+  expect(versions(p, "t2", "items")).toEqual(["x"]);
 });
