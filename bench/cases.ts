@@ -40,8 +40,7 @@ export const TRIALS = {
   "Kafka, JSON": (c) => kafka(c, shape(c), "json"),
   "Kafka, Avro": (c) => kafka(c, shape(c), "avro"),
   "two sources": (c) => twoSources(c, shape(c)),
-  // Each visit opens one tenant's file alone, so twenty tenants cost as much for each table as 200 do.
-  "many tables": (c) => manyTables(c, Math.max(2, Math.round(c.events / 50_000))),
+  "many tables": (c) => manyTables(c, Math.max(2, Math.round(c.events / 5000))),
   "large row": (c) => largeRow(c, c.events / 1000),
   "large tenant on DuckDB": largeOnDuckDb,
   "large tenant on PostgreSQL": largeOnPostgres,
@@ -67,6 +66,7 @@ export const RUN_ONCE: readonly Trial[] = [
   "held",
   "s3",
   "steady S3",
+  "many tables",
   "large row",
   "large tenant on DuckDB",
   "large tenant on PostgreSQL",

@@ -10,6 +10,8 @@ export interface Finished {
 export interface Started<T> {
   /** Fails unless the process exits with 0. */
   readonly finished: Promise<T>;
+  /** The first line that it prints, or all that it has printed when it ends. */
+  readonly firstLine: Promise<string>;
   readonly pid: number;
   stop(): void;
 }
@@ -33,6 +35,14 @@ export function start(program: string, args: readonly string[], env: NodeJS.Proc
   child.stdout.setEncoding("utf8").on("data", (text) => {
     stdout += text;
   });
+  const firstLine = new Promise<string>((resolve) => {
+    const look = (): void => {
+      if (!stdout.includes("\n")) return;
+      child.stdout.off("data", look);
+      resolve(stdout.slice(0, stdout.indexOf("\n")));
+    };
+    child.stdout.on("data", look).on("end", () => resolve(stdout));
+  });
   child.stderr.setEncoding("utf8").on("data", (text) => {
     stderr = (stderr + text).slice(-8000);
   });
@@ -43,7 +53,7 @@ export function start(program: string, args: readonly string[], env: NodeJS.Proc
     if (code === 0) return { seconds: (performance.now() - began) / 1000, stdout };
     throw new Error(`${program} ended with ${code ?? signal}:\n${stdout.slice(-2000)}${stderr}`);
   });
-  return { finished, pid: child.pid ?? 0, stop: () => child.kill("SIGTERM") };
+  return { finished, firstLine, pid: child.pid ?? 0, stop: () => child.kill("SIGTERM") };
 }
 
 /** The unit of times in /proc, on every architecture that Node runs on. */

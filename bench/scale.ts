@@ -2,12 +2,15 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { openDatabase } from "../src/base/sqlite-driver.js";
+import { readCauses } from "../src/state/catalog.js";
+import { openSqlite } from "../src/state/sqlite.js";
 import type { Case, Trial } from "./cases.js";
+import { pageSeconds, type Request } from "./console.js";
 import { type Context, median, type Sample } from "./context.js";
 import { cpuSecondsOf } from "./process.js";
-import { count, MEMORY_LIMIT_BYTES } from "./report.js";
+import { count, MEMORY_LIMIT_BYTES, type Row } from "./report.js";
 import { drain } from "./throughput.js";
-import { groupsOf, lineOf, type Shape, storesOf, workload } from "./workload.js";
+import { ACCOUNT, groupsOf, lineOf, type Shape, storesOf, workload } from "./workload.js";
 import { setupOf, Workspace } from "./workspace.js";
 
 // Work that must not grow with what it has no need of: deleted rows, other tenants, and other tenants' rows.
@@ -17,6 +20,7 @@ const IDLE_MS: number = 3000;
 /** The events that a large state is multiplied from. They make 700 rows, of the first four stores. */
 const SEED: Shape = { events: 1000, tenants: 1, wrapped: false, childrenFirst: false };
 const SEED_ROWS: number = 700;
+const UNMAPPED: string = "unmapped-store";
 
 const tenantsFor = (events: number): number => events / 100;
 
@@ -113,7 +117,7 @@ function multiply(workspace: Workspace, rows: number, stores: ReturnType<typeof 
   state.close();
 }
 
-/** The seed is loaded for `tenant_0`. Of the other tenants, the first `REPEATS` have one order each, keyed by `secretOf`. */
+/** The seed is loaded for `tenant_0`. Of the other tenants, the first `REPEATS` have one order each, keyed by `secretOf`. One order is held. */
 async function seeded(context: Context, tenants: number): Promise<Workspace> {
   const orders = new Orders(context.folder("seed-events"));
   const stores = storesFor(tenants);
@@ -122,6 +126,8 @@ async function seeded(context: Context, tenants: number): Promise<Workspace> {
   const single = stores.filter((_, at) => at % 4 === 0).slice(1, 1 + REPEATS);
   orders.write([...seed, ...single.map(({ store, tenant }) => orders.create(secretOf(tenant), store))]);
   await drain(workspace, SEED.events + REPEATS);
+  orders.write([orders.create("stray", UNMAPPED)]);
+  await workspace.run("run", "--once");
   return workspace;
 }
 
@@ -183,6 +189,51 @@ const INTERACTIVE: Readonly<Record<string, readonly [args: readonly string[], an
   "export of one tenant": [["export", "tenant_1"], "orders: 1 row"],
 };
 
+/** The requests that each page of the console makes. */
+function pagesFor(cause: string): Record<string, readonly Request[]> {
+  // biome-ignore format: a page a line
+  return {
+    overview: [["/causes?limit=3", UNMAPPED], ["/tenants?order=worst&limit=5", "tenant_"]],
+    tenants: [["/tenants?order=worst", "tenant_"]],
+    tenant: [["/tenants/tenant_1", "tenant_1"], ["/tenants/tenant_1/batches", '"items"']],
+    mappings: [["/mappings?search=tenant_9", "tenant_9"]],
+    held: [["/causes", UNMAPPED]],
+    cause: [[`/causes/${cause}`, UNMAPPED], [`/held-events?cause=${cause}`, "stray"]],
+    row: [["/explain", "tenant_1", { table: "orders", key: [secretOf("tenant_1")] }]],
+    sources: [["/upstreams", '"items"']],
+  };
+}
+
+/** The seconds of each page of the console, and of the slowest. */
+async function consolePages(workspace: Workspace): Promise<Sample> {
+  const state = await openSqlite(join(workspace.folder, "data", "state.db"));
+  const [cause] = await readCauses(state).finally(() => state.close());
+  const sample: Record<string, number> = {};
+  for (const [page, requests] of Object.entries(pagesFor(`${cause?.id}`)))
+    sample[`page ${page}`] = await medianOf(() => pageSeconds(workspace, requests));
+  return { ...sample, "slowest page": Math.max(...Object.values(sample)) };
+}
+
+/** The seconds to import one new tenant, and one new store. */
+async function smallImports(workspace: Workspace): Promise<Sample> {
+  const files = {
+    tenants: (name: string): string => `tenant_id,tenant_database\n${name},${name}\n`,
+    mappings: (name: string): string =>
+      `source,source_account_id,store_guid,company_id,tenant_id\nkds,${ACCOUNT},${name},company,${name}\n`,
+  };
+  const sample: Record<string, number> = {};
+  for (const [registry, textOf] of Object.entries(files)) {
+    sample[`${registry} import of one line`] = await medianOf(async (repeat) => {
+      const file = join(workspace.folder, "one-line.csv");
+      writeFileSync(file, textOf(`new_${repeat}`));
+      const { seconds, stdout } = await workspace.run(registry, "import", file, "--json");
+      expectEqual(`the ${registry} added`, JSON.parse(stdout).added, 1);
+      return seconds;
+    });
+  }
+  return sample;
+}
+
 async function crowd(context: Context): Promise<Sample> {
   const tenants = tenantsFor(context.events);
   const [few, many] = [Math.max(10, tenants / 10), Math.max(10, tenants)];
@@ -200,6 +251,12 @@ async function crowd(context: Context): Promise<Sample> {
     });
   }
   const [idleFew = 0, idleMany = 0] = await Promise.all([small, large].map(idleShare));
+  Object.assign(sample, await consolePages(large), await smallImports(large));
+  for (const [size, workspace, of] of [
+    ["few", small, few],
+    ["many", large, many],
+  ] as const)
+    sample[`import ${size}`] = workspace.importSeconds / of;
   return { ...sample, "idle few": idleFew, "idle many": idleMany, peakBytes };
 }
 
@@ -260,19 +317,22 @@ export const SCALE_CASES: Readonly<Record<string, Case>> = {
           target: { atMost },
         };
       };
+      const inASecond = (name: string, measure: string = name): Row => ({
+        measure: `${measure}, with ${tenants} and ${count(10 * events)} rows`,
+        result: seconds(figure("crowd", name)),
+        beside: "a second",
+        ratio: figure("crowd", name),
+        target: { atMost: 1 },
+      });
       return [
-        ...["verify", "export"].map((name) =>
+        ...["verify", "export", "import"].map((name) =>
           tenfoldRow(`${name} of ${tenants}`, name, (value) => `${(value * 1000).toFixed(2)} ms a tenant`, 1),
         ),
         tenfoldRow(`An idle run, with ${tenants}`, "idle", (value) => `${(value * 100).toFixed(1)}% of a core`, 2),
-        ...Object.keys(INTERACTIVE).map((name) => ({
-          measure: `${name}, with ${tenants} and ${count(10 * events)} rows`,
-          result: seconds(figure("crowd", name)),
-          beside: "a second",
-          ratio: figure("crowd", name),
-          target: { atMost: 1 },
-          peakBytes: figure("crowd", "peakBytes"),
-        })),
+        ...Object.keys(INTERACTIVE).map((name) => ({ ...inASecond(name), peakBytes: figure("crowd", "peakBytes") })),
+        inASecond("slowest page", "The console's slowest page"),
+        inASecond("tenants import of one line"),
+        inASecond("mappings import of one line"),
       ];
     },
   },

@@ -35,6 +35,8 @@ const TABLES = {
 export class Workspace {
   readonly config: string;
   readonly warehouses: string;
+  /** How long its tenants and mappings took to import. */
+  importSeconds = 0;
 
   private constructor(readonly folder: string) {
     this.config = join(folder, "tenant-cdc.yaml");
@@ -58,7 +60,7 @@ export class Workspace {
     };
     for (const [name, lines] of Object.entries(files)) {
       writeFileSync(join(folder, `${name}.csv`), `${lines.join("\n")}\n`);
-      await workspace.run(name, "import", join(folder, `${name}.csv`));
+      workspace.importSeconds += (await workspace.run(name, "import", join(folder, `${name}.csv`))).seconds;
     }
     return workspace;
   }

@@ -1,4 +1,5 @@
 import { writeSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { setFlagsFromString } from "node:v8";
 import { Worker } from "node:worker_threads";
 import type { Duty, FromThread, RunPlan, ToThread } from "./plan.js";
@@ -7,11 +8,16 @@ import type { Duty, FromThread, RunPlan, ToThread } from "./plan.js";
 const END_MS = 15_000;
 const TERMINATE_MS = 10_000;
 
-/**
- * Left alone, V8 lets a heap grow to four times what is live before it collects again. A limit on the heap's size would curb that
- * too, but would end a thread that meets a very large row.
- */
-const HEAP_GROWTH_PERCENT = 60;
+/** These hold for the whole process, and must be set before a thread starts. */
+const HEAP_FLAGS: readonly string[] = [
+  // Left alone, V8 lets a heap grow to four times what is live before it collects again. A limit on the heap's size would curb that
+  // too, but would end a thread that meets a very large row.
+  "--heap-growing-percent=50",
+  // Little is live between two windows or loads, so by that rule alone a heap would be collected several times during each.
+  "--initial-old-space-size=128",
+  // The router and the loader leave no core for a collection's helpers, which would only take turns with them.
+  ...(availableParallelism() <= 2 ? ["--no-parallel-scavenge"] : []),
+];
 
 /** Does not keep the process alive. */
 export function elapse(ms: number): Promise<void> {
@@ -25,7 +31,7 @@ export class Thread {
   #closedAll = false;
 
   constructor(plan: RunPlan, duty: Duty, hear: (message: FromThread) => void) {
-    setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
+    for (const flag of HEAP_FLAGS) setFlagsFromString(flag);
     // A window's objects outlive a smaller young generation, and would then be copied again and again.
     const resourceLimits = { maxYoungGenerationSizeMb: duty.kind === "route" ? 96 : 48 };
     this.#worker = new Worker(new URL("./thread.js", import.meta.url), { workerData: { plan, duty }, resourceLimits });
