@@ -4,6 +4,7 @@ import { mapStore } from "../ownership/resolve.js";
 import type { MappingLine } from "../registry/csv.js";
 import { Directory, type Mapping, storeNameOf } from "../registry/directory.js";
 import { checkMappings, type Proposal, proposeMappings, type Registered, retireOwnerless } from "../registry/rules.js";
+import type { Cause } from "../rows/catalog.js";
 import { audit } from "../state/audit.js";
 import { readCauses } from "../state/catalog.js";
 import { interruptRouters, nextRevision } from "../state/meta.js";
@@ -96,8 +97,12 @@ export async function importMappings(
     const changes = proposeMappings(file, await inKnownSpelling(sql, lines, registered), registered.mappings, declares);
     checkMappings(changes, registered);
     const retired = retireOwnerless(changes, registered.mappings, declares);
-    const after = directoryWith(registered, [...changes, ...retired]);
-    const before = new Directory(registered.mappings, []);
+    const causes = await readCauses(sql);
+    // With many stores, a directory of all of them would take most of a small import's time.
+    const stores = [...changes.map(({ store_guid }) => store_guid), ...causes.flatMap(({ store }) => store ?? [])];
+    const concerned = mappingsOfStores(registered.mappings, stores);
+    const after = directoryWith({ mappings: concerned }, [...changes, ...retired]);
+    const before = new Directory(concerned, []);
     await refuseNewTenantForRows(sql, changes, before, after, declares);
     const needs_snapshot = changes
       .filter(({ source, source_account_id, store_guid }) => {
@@ -105,9 +110,9 @@ export async function importMappings(
         return before.isErased(source, account, store_guid) && !after.isErased(source, account, store_guid);
       })
       .map(({ source, source_account_id, store_guid }) => ({ source, source_account_id, store_guid }));
-    const existing = new Set(registered.mappings.map(storeNameOf));
+    const existing = new Set(concerned.map(storeNameOf));
     const updated = changes.filter((change) => existing.has(storeNameOf(change))).length;
-    const releases = await countReleased(sql, after);
+    const releases = await countReleased(sql, causes, after);
     const unchanged = lines.length - changes.length;
     const counts = { added: changes.length - updated, updated: updated + retired.length, unchanged };
     return { ...counts, revision: null, releases, changes: [...changes, ...retired], needs_snapshot };
@@ -133,8 +138,12 @@ export async function inKnownSpelling(
   { mappings }: Registered,
 ): Promise<MappingLine[]> {
   const nameOf = (source: string, store: string): string => `${source}\n${plainValue(store)}`;
-  const exact = new Set(mappings.map(({ source, store_guid }) => `${source}\n${store_guid}`));
-  const spellings = new Map(mappings.map(({ source, store_guid }) => [nameOf(source, store_guid), store_guid]));
+  const stores = lines.flatMap(({ store_guid, padded_store = store_guid }) =>
+    [store_guid, padded_store].map(canonical),
+  );
+  const concerned = mappingsOfStores(mappings, stores);
+  const exact = new Set(concerned.map(({ source, store_guid }) => `${source}\n${store_guid}`));
+  const spellings = new Map(concerned.map(({ source, store_guid }) => [nameOf(source, store_guid), store_guid]));
   const held = new Set(
     lines.some((line) => line.padded_store) ? (await readCauses(sql)).map(({ store }) => store) : [],
   );
@@ -148,7 +157,13 @@ export async function inKnownSpelling(
   });
 }
 
-export function directoryWith({ mappings }: Registered, changes: readonly Proposal[]): Directory {
+/** Under any account, and in any spelling. */
+function mappingsOfStores(mappings: readonly Mapping[], stores: readonly string[]): Mapping[] {
+  const wanted = new Set(stores.map(plainValue));
+  return mappings.filter(({ store_guid }) => wanted.has(plainValue(store_guid)));
+}
+
+export function directoryWith({ mappings }: Pick<Registered, "mappings">, changes: readonly Proposal[]): Directory {
   const all = [...mappings, ...changes.map((change) => ({ ...change, revision: 0 }))];
   return new Directory([...new Map(all.map((mapping) => [storeNameOf(mapping), mapping])).values()], []);
 }
@@ -165,10 +180,10 @@ export async function writeMappings(sql: Sql, changes: readonly Proposal[], revi
   await addLoads(sql, changes.filter(({ tenant_id }) => tenant_id !== "").map(MappedTenant.fromMapping));
 }
 
-async function countReleased(sql: Sql, after: Directory): Promise<number> {
+async function countReleased(sql: Sql, causes: readonly Cause[], after: Directory): Promise<number> {
   const sources = await readSources(sql);
   let events = 0;
-  for (const cause of await readCauses(sql)) {
+  for (const cause of causes) {
     const source = sources[sourceIdOf(cause.id)];
     if (source === undefined || cause.account === null || cause.store === null) continue;
     if (mapStore(after, source.name, cause.account, cause.store).kind === "mapped") events += cause.events;

@@ -46,9 +46,8 @@ export async function importTenants(
     const changes = proposeRegistrations(file, lines, registered, await readWarehouseOwners(sql, config));
     const existing = new Map(registered.registrations.map((one) => [one.tenant_id, one]));
     const updated = changes.filter(({ tenant_id }) => existing.has(tenant_id)).length;
-    const loaded = new Set(
-      (await readLoads(sql)).flatMap((load) => (load.loaded_at === null ? [] : load.tenant.tenantId)),
-    );
+    const loads = updated === 0 ? [] : await readLoads(sql);
+    const loaded = new Set(loads.flatMap((load) => (load.loaded_at === null ? [] : load.tenant.tenantId)));
     const needs_rebuild = changes.flatMap(({ tenant_id, warehouse, tenant_database }) => {
       const was = existing.get(tenant_id);
       return loaded.has(tenant_id) && (was?.warehouse !== warehouse || was.tenant_database !== tenant_database)

@@ -32,8 +32,25 @@ export function describeDecision({ kind, about, says }: Decision): string {
   return `${kind} ${fields.map(([name, value]) => `${name}=${value}`).join(" ")}`;
 }
 
+/** No id has a line break. */
 function subjectOf({ kind, about }: Pick<Decision, "kind" | "about">): string {
-  return JSON.stringify([kind, about]);
+  return [kind, ...Object.values(about)].join("\n");
+}
+
+/**
+ * Each tenant that a store's mappings have given it to. A store that goes to a tenant and comes back leaves the mapping as it was,
+ * and history in that tenant's lake.
+ */
+function ownersIn(mappings: readonly Decision[]): Decision[] {
+  const active = mappings.filter(({ says }) => says.status === "active");
+  const revisions = new Map(active.map(({ says, revision }) => [says.tenant ?? "", revision]));
+  const store = mappings[0]?.about;
+  return [...revisions].map(([tenant, revision]) => ({
+    kind: "owner",
+    about: { ...store, tenant },
+    says: {},
+    revision,
+  }));
 }
 
 /** Every decision that a state has recorded. */
@@ -50,10 +67,6 @@ export class Decisions {
       const { source, source_account_id: account, store_guid: store, status, revision } = mapping;
       const says = { tenant: mapping.tenant_id, company: mapping.company_id, status };
       all.push({ kind: "mapping", about: { source, account, store }, says, revision });
-      // A store that goes to a tenant and comes back leaves the mapping as it was, and history in that tenant's lake.
-      if (status === "active") {
-        all.push({ kind: "owner", about: { source, account, store, tenant: mapping.tenant_id }, says: {}, revision });
-      }
     }
     for (const { tenant_id, warehouse, tenant_database, active, revision } of await readRegistrationHistory(sql)) {
       const says = { warehouse, database: tenant_database, status: active ? "active" : "inactive" };
@@ -79,9 +92,14 @@ export class Decisions {
 
   /** Those that no later one has replaced. A store's present owner is left to its mapping. */
   get inForce(): Decision[] {
-    const isPresent = ({ kind, about: { tenant, ...about } }: Decision): boolean =>
-      kind === "owner" && this.#bySubject.get(subjectOf({ kind: "mapping", about }))?.at(-1)?.says.tenant === tenant;
-    return [...this.#bySubject.values()].flatMap((history) => history.slice(-1)).filter((one) => !isPresent(one));
+    const inForce: Decision[] = [];
+    for (const history of this.#bySubject.values()) {
+      const last = history.at(-1) as Decision;
+      inForce.push(last);
+      if (last.kind === "mapping" && history.length > 1)
+        inForce.push(...ownersIn(history).filter(({ about }) => about.tenant !== last.says.tenant));
+    }
+    return inForce;
   }
 
   /**
@@ -89,6 +107,11 @@ export class Decisions {
    * tell: a restored state hands out the lost numbers again, for other changes.
    */
   includes(decision: Decision): boolean {
+    if (decision.kind === "owner") {
+      const { tenant, ...about } = decision.about;
+      const mappings = this.#bySubject.get(subjectOf({ kind: "mapping", about })) ?? [];
+      return ownersIn(mappings).some((owner) => owner.about.tenant === tenant);
+    }
     const history = this.#bySubject.get(subjectOf(decision)) ?? [];
     return history.some(
       ({ says, revision }, at) =>
