@@ -41,9 +41,9 @@ export function compress(content: string | Buffer): Promise<Buffer> {
   return promisify(gzip)(content, { level: 1, chunkSize: Math.max(1024, content.length >> 1) });
 }
 
-/** Undefined if the bytes are damaged. */
+/** Undefined if the bytes are damaged. One output buffer is meant to hold it all, as several would be copied into one more. */
 export async function decompress(bytes: Uint8Array): Promise<string | undefined> {
-  const options = { chunkSize: Math.min(bytes.length * 8 + 1024, 1 << 24), info: true };
+  const options = { chunkSize: Math.min(bytes.length * 8 + 1024, 1 << 26), info: true };
   const inflating: Promise<unknown> = promisify(gunzip)(bytes, options);
   const inflated = await (inflating as Promise<{ buffer: Buffer; engine: Gunzip }>).catch(unlessDamaged);
   // zlib takes a zero where a member should start for padding, and silently leaves the rest unread.

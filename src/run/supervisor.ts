@@ -147,16 +147,17 @@ class Supervisor {
       if (signal.aborted) resolve();
       signal.addEventListener("abort", () => resolve());
     });
-    const start = (duty: Duty): Thread => new Thread(plan, duty, (message) => this.#hear(message));
-    const count = Math.min(sources.length, Math.max(1, availableParallelism() - 1));
-    const routers = Array.from({ length: count }, (_, at) =>
-      start({ kind: "route", sources: sources.filter((_name, index) => index % count === at) }),
-    );
+    const start = (duty: Duty): Promise<Thread> => Thread.start(plan, duty, (message) => this.#hear(message));
     this.#markStarting(sources);
     const loads = role !== "router";
-    const delivery = start({ kind: "deliver", loads });
-    this.#delivery = delivery;
     if (loads) this.#hear({ kind: "loader", error: null });
+    // The loader comes first, as it must hear of each change in the routers' backlog.
+    const delivery = await start({ kind: "deliver", loads });
+    this.#delivery = delivery;
+    const count = Math.min(sources.length, Math.max(1, availableParallelism() - 1));
+    const routers: Thread[] = [];
+    for (let at = 0; at < count; at++)
+      routers.push(await start({ kind: "route", sources: sources.filter((_name, index) => index % count === at) }));
 
     const onlyLoads = routers.length === 0 && mode === "follow";
     await Promise.race(onlyLoads ? [stopped] : [stopped, Promise.all(routers.map(({ ended }) => ended))]);

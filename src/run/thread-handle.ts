@@ -1,5 +1,4 @@
 import { writeSync } from "node:fs";
-import { availableParallelism } from "node:os";
 import { setFlagsFromString } from "node:v8";
 import { Worker } from "node:worker_threads";
 import type { Duty, FromThread, RunPlan, ToThread } from "./plan.js";
@@ -8,16 +7,20 @@ import type { Duty, FromThread, RunPlan, ToThread } from "./plan.js";
 const END_MS = 15_000;
 const TERMINATE_MS = 10_000;
 
-/** These hold for the whole process, and must be set before a thread starts. */
-const HEAP_FLAGS: readonly string[] = [
-  // Left alone, V8 lets a heap grow to four times what is live before it collects again. A limit on the heap's size would curb that
-  // too, but would end a thread that meets a very large row.
-  "--heap-growing-percent=50",
-  // Little is live between two windows or loads, so by that rule alone a heap would be collected several times during each.
-  "--initial-old-space-size=128",
-  // The router and the loader leave no core for a collection's helpers, which would only take turns with them.
-  ...(availableParallelism() <= 2 ? ["--no-parallel-scavenge"] : []),
-];
+/**
+ * Left alone, V8 lets a heap grow to four times what is live before it collects again. A limit on the heap's size would curb that
+ * too, but would end a thread that meets a very large row.
+ */
+const HEAP_GROWTH_PERCENT = 40;
+
+/**
+ * A window's objects outlive a smaller `youngMb`, and would then be copied again and again. An old generation is not collected below
+ * `floorMb`. Little is live between two windows or loads, so by its growth alone it would be collected several times during each.
+ */
+const HEAPS: Readonly<Record<Duty["kind"], { readonly youngMb: number; readonly floorMb: number }>> = {
+  route: { youngMb: 96, floorMb: 128 },
+  deliver: { youngMb: 48, floorMb: 80 },
+};
 
 /** Does not keep the process alive. */
 export function elapse(ms: number): Promise<void> {
@@ -30,11 +33,19 @@ export class Thread {
   readonly #worker: Worker;
   #closedAll = false;
 
-  constructor(plan: RunPlan, duty: Duty, hear: (message: FromThread) => void) {
-    for (const flag of HEAP_FLAGS) setFlagsFromString(flag);
-    // A window's objects outlive a smaller young generation, and would then be copied again and again.
-    const resourceLimits = { maxYoungGenerationSizeMb: duty.kind === "route" ? 96 : 48 };
-    this.#worker = new Worker(new URL("./thread.js", import.meta.url), { workerData: { plan, duty }, resourceLimits });
+  /** Start one at a time. V8's flags are the whole process's, and a thread reads them only as it starts. */
+  static async start(plan: RunPlan, duty: Duty, hear: (message: FromThread) => void): Promise<Thread> {
+    const { youngMb, floorMb } = HEAPS[duty.kind];
+    setFlagsFromString(`--heap-growing-percent=${HEAP_GROWTH_PERCENT}`);
+    setFlagsFromString(`--initial-old-space-size=${floorMb}`);
+    const options = { workerData: { plan, duty }, resourceLimits: { maxYoungGenerationSizeMb: youngMb } };
+    const thread = new Thread(new Worker(new URL("./thread.js", import.meta.url), options), hear);
+    await Promise.race([new Promise((resolve) => thread.#worker.once("online", resolve)), thread.ended]);
+    return thread;
+  }
+
+  private constructor(worker: Worker, hear: (message: FromThread) => void) {
+    this.#worker = worker;
     this.ended = new Promise((resolve) => {
       this.#worker.on("message", (message: FromThread) => {
         if (message.kind !== "ended") return hear(message);
