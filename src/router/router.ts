@@ -47,7 +47,8 @@ export const WINDOW_LIMITS: Omit<WindowLimits, "events" | "intervalMs"> = {
 const RETRACT_EVERY_MS = 30_000;
 /** To finish a transaction, a window may grow to this many times its limits of rows and bytes. */
 const HELD_OPEN = 2;
-const PASS_SHARE = 0.5;
+/** How much of a window a pass over stored rows may take. Those cost more memory than events do, in the router and in the loader. */
+const PASS_SHARE = 0.3;
 const POLL_MS = 200;
 const AT_HAND_MS = 25;
 const BUSY_WINDOW = 10_000;
