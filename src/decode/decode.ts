@@ -194,11 +194,11 @@ function accountField(rule: AccountRule | undefined): string | undefined {
 export function accountOf(
   rule: AccountRule | undefined,
   source: JsonObject,
-  attributes: JsonObject = {},
+  attributes?: JsonObject,
 ): string | null {
   if (rule === undefined) return "";
   if ("value" in rule) return storable(rule.value);
-  const value = "field" in rule ? member(source, accountField(rule) ?? "") : member(attributes, rule.attribute);
+  const value = "field" in rule ? member(source, accountField(rule) ?? "") : member(attributes ?? {}, rule.attribute);
   if (typeof value === "number" || value instanceof Digits) return value instanceof Digits ? value.text : String(value);
   return typeof value === "string" && value !== "" ? storable(value) : null;
 }

@@ -55,9 +55,12 @@ export function readTail(text: string, from: number, field: string): Tail | unde
   TAIL.lastIndex = from;
   const found = TAIL.exec(text);
   if (found === null) return undefined;
-  const [time, snapshot, sequence, lsn, own, op] = [found[2], found[3], found[5], found[10], found[11], found[12]];
+  // biome-ignore format: in the order of the pattern's groups
+  const {
+    1: name = "", 2: time, 3: snapshot, 4: db = "", 5: sequence, 6: previousCommit, 7: schema, 8: table = "",
+    9: txId, 10: lsn, 11: own, 12: op,
+  } = found;
   if (!isOp(op)) return undefined;
-  const [name, db, schema, table] = [found[1] ?? "", found[4] ?? "", found[7], found[8] ?? ""];
   const source: JsonObject = schema === undefined ? { name, db, table } : { name, db, schema, table };
   if (sequence === undefined && own !== undefined) {
     const coordinates = field in source ? binlogCoordinates(own, op, Number(time), snapshot) : undefined;
@@ -68,7 +71,7 @@ export function readTail(text: string, from: number, field: string): Tail | unde
   }
   // Only PostgreSQL has a sequence. The match has all of its position, so nothing is parsed.
   if (sequence === undefined || lsn === undefined || !(field in source)) return undefined;
-  const version = postgresVersion(op, lsn, found[6], snapshot === "incremental", Number(time));
-  const position = `{"lsn":${lsn},"sequence":${sequence},"txId":${found[9]},"ts_ms":${time}}`;
+  const version = postgresVersion(op, lsn, previousCommit, snapshot === "incremental", Number(time));
+  const position = `{"lsn":${lsn},"sequence":${sequence},"txId":${txId},"ts_ms":${time}}`;
   return { op, source, coordinates: { version, position, logRecord: lsn, ordinal: null, marker: markerOf(snapshot) } };
 }

@@ -1,3 +1,4 @@
+import { flat } from "../base/flat.js";
 import type { Delivery, HistoryMark, Removal } from "../model/delivery.js";
 import type { RowRef } from "../model/link.js";
 import { MappedTenant } from "../model/mapped-tenant.js";
@@ -5,8 +6,11 @@ import { type BatchBody, compress } from "./raw.js";
 
 /** Each piece is compressed on another thread while routing goes on. Joined, they are one gzip file. */
 const PIECE_BYTES = 256 * 1024;
+/** A piece's buffer lives long enough that only a full collection would free it, so it is used again instead. */
+const spareBuffers: Buffer[] = [];
+const MAX_SPARE = 64;
 
-/** How the lines of one table begin. */
+/** How the lines of one table begin, up to the quote that opens the key. */
 interface Head {
   readonly account: string;
   readonly shape: string | null;
@@ -31,7 +35,7 @@ export class Batch {
   size = 0;
   readonly #pieces: Promise<Buffer>[] = [];
   /** Lines are kept as bytes, as a string made of many would burden the garbage collector. */
-  #bytes = Buffer.allocUnsafe(2048);
+  #bytes: Buffer = Buffer.allocUnsafe(2048);
   #used = 0;
   readonly #shapes = new Map<string, number>();
   readonly #heads = new Map<string, Head>();
@@ -46,8 +50,8 @@ export class Batch {
   upsert(row: Delivery): void {
     const { account, table, key, store, image, shape, revision, path, position, history } = row;
     this.#add(
-      `${this.#head(account, table, shape, history !== undefined)},"key":"${escaped(key)}","store":"${escapedName(store)}",` +
-        `"revision":${revision},"path":[${refsOf(path)}]${evidenceOf(row)}${markOf(history)},"position":${position},"image":${image}}\n`,
+      `${this.#head(account, table, shape, history !== undefined)}${escaped(key)}${afterKey(store)}${revision},"path":[${refsOf(path)}]` +
+        `${evidenceOf(row)}${markOf(history)},"position":${position},"image":${image}}\n`,
     );
   }
 
@@ -68,7 +72,8 @@ export class Batch {
     const { source, changes, size } = this;
     const { companyId, tenantId } = this.tenant;
     const shapes = `[${[...this.#shapes.keys()].join(",")}]`;
-    const members = await Promise.all([...this.#pieces, compress(this.#bytes.subarray(0, this.#used))]);
+    this.#endPiece();
+    const members = await Promise.all(this.#pieces);
     return { companyId, tenantId, source, changes, size, shapes, lines: Buffer.concat(members) };
   }
 
@@ -76,7 +81,7 @@ export class Batch {
     const last = this.#heads.get(table);
     if (last?.account === account && last.shape === shape && last.isHistory === isHistory) return last.text;
     const head = { op: "upsert", account, table, shape: this.#numberOf(shape), history: isHistory || undefined };
-    const text = JSON.stringify(head).slice(0, -1);
+    const text = JSON.stringify({ ...head, key: "" }).slice(0, -'"}'.length);
     this.#heads.set(table, { account, shape, isHistory, text });
     return text;
   }
@@ -98,19 +103,31 @@ export class Batch {
 
   #makeRoom(needed: number): void {
     if (this.#used + needed <= this.#bytes.length) return;
+    const size = Math.min(PIECE_BYTES, this.#bytes.length * 4);
+    if (this.#bytes.length >= PIECE_BYTES) this.#endPiece();
     const filled = this.#bytes.subarray(0, this.#used);
-    if (this.#bytes.length >= PIECE_BYTES) {
-      this.#pieces.push(compress(filled));
-      this.#used = 0;
-    }
-    this.#bytes = Buffer.allocUnsafe(Math.max(Math.min(PIECE_BYTES, this.#bytes.length * 4), this.#used + needed));
-    filled.copy(this.#bytes, 0, 0, this.#used);
+    this.#bytes = bufferOf(Math.max(size, this.#used + needed));
+    filled.copy(this.#bytes);
   }
+
+  #endPiece(): void {
+    const bytes = this.#bytes;
+    const release = (): void => {
+      if (bytes.length === PIECE_BYTES && spareBuffers.length < MAX_SPARE) spareBuffers.push(bytes);
+    };
+    this.#pieces.push(compress(bytes.subarray(0, this.#used)).finally(release));
+    this.#bytes = Buffer.alloc(0);
+    this.#used = 0;
+  }
+}
+
+function bufferOf(size: number): Buffer {
+  return (size === PIECE_BYTES ? spareBuffers.pop() : undefined) ?? Buffer.allocUnsafe(size);
 }
 
 function refsOf(rows: readonly RowRef[]): string {
   let text = "";
-  for (const { table, key } of rows) text += `${text && ","}["${escapedName(table)}","${escaped(key)}"]`;
+  for (const { table, key } of rows) text += `${text && ","}${beforeKey(table)}${escaped(key)}"]`;
   return text;
 }
 
@@ -141,18 +158,22 @@ function escaped(text: string): string {
   return SAFE.test(text) ? text : JSON.stringify(text).slice(1, -1);
 }
 
-const escapedNames = new Map<string, string>();
 const MAX_NAMES = 20_000;
 
-/** For a store's or a table's name, which comes again and again. */
-function escapedName(name: string): string {
-  let text = escapedNames.get(name);
-  if (text === undefined) {
-    if (escapedNames.size === MAX_NAMES) escapedNames.clear();
-    // A copy, as a name that was cut from a message would keep its source's whole block alive.
-    const own = structuredClone(name);
-    text = escaped(own);
-    escapedNames.set(own, text);
-  }
-  return text;
+/** For the part of a line that depends on a name alone. A line of fewer parts is quicker to join. */
+function byName(make: (quoted: string) => string): (name: string) => string {
+  const texts = new Map<string, string>();
+  return (name) => {
+    let text = texts.get(name);
+    if (text === undefined) {
+      if (texts.size === MAX_NAMES) texts.clear();
+      text = flat(make(JSON.stringify(name)));
+      // A copy, as a name that was cut from a message would keep its source's whole block alive.
+      texts.set(structuredClone(name), text);
+    }
+    return text;
+  };
 }
+
+const afterKey = byName((store) => `","store":${store},"revision":`);
+const beforeKey = byName((table) => `[${table},"`);

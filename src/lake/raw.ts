@@ -1,5 +1,5 @@
 import { promisify } from "node:util";
-import { type Gunzip, gunzip, gzip } from "node:zlib";
+import { type Gunzip, gunzip, gunzipSync, gzip, gzipSync } from "node:zlib";
 import { codeOf } from "../base/errors.js";
 import type { MappedTenant } from "../model/mapped-tenant.js";
 import type { Shape } from "../values/shape.js";
@@ -36,18 +36,35 @@ export interface BatchBody {
   readonly lines: Uint8Array;
 }
 
+/** Below this many bytes of text, handing the work to another thread costs more than doing it. */
+const WORTH_A_THREAD = 64 * 1024;
+/** About how much smaller lines become. */
+const COMPRESSION = 8;
+
 /** One output buffer for the whole of it, since each further one costs a turn of a busy event loop. */
-export function compress(content: string | Buffer): Promise<Buffer> {
-  return promisify(gzip)(content, { level: 1, chunkSize: Math.max(1024, content.length >> 1) });
+export async function compress(content: string | Buffer): Promise<Buffer> {
+  const options = { level: 1, chunkSize: Math.max(1024, content.length >> 2) };
+  return content.length < WORTH_A_THREAD ? gzipSync(content, options) : promisify(gzip)(content, options);
 }
 
-/** Undefined if the bytes are damaged. One output buffer is meant to hold it all, as several would be copied into one more. */
+/** Undefined if the bytes are damaged. */
 export async function decompress(bytes: Uint8Array): Promise<string | undefined> {
-  const options = { chunkSize: Math.min(bytes.length * 8 + 1024, 1 << 26), info: true };
-  const inflating: Promise<unknown> = promisify(gunzip)(bytes, options);
-  const inflated = await (inflating as Promise<{ buffer: Buffer; engine: Gunzip }>).catch(unlessDamaged);
+  const inflated = await inflate(bytes).catch(unlessDamaged);
   // zlib takes a zero where a member should start for padding, and silently leaves the rest unread.
   return inflated?.engine.bytesWritten === bytes.length ? inflated.buffer.toString() : undefined;
+}
+
+interface Inflated {
+  readonly buffer: Buffer;
+  readonly engine: Gunzip;
+}
+
+/** One output buffer is meant to hold it all, as several would be copied into one more. */
+async function inflate(bytes: Uint8Array): Promise<Inflated> {
+  const size = bytes.length * COMPRESSION;
+  const options = { chunkSize: Math.min(size + 1024, 1 << 26), info: true };
+  const result: unknown = size < WORTH_A_THREAD ? gunzipSync(bytes, options) : promisify(gunzip)(bytes, options);
+  return result as Inflated;
 }
 
 export function unlessDamaged(error: unknown): undefined {

@@ -33,7 +33,7 @@ export function lookUp(
   written: string,
 ): Mapped | Unmapped | Ignored {
   const mappings = directory.mappingsOf(source, account, written);
-  const [only] = mappings;
+  const only = mappings[0];
   return mappings.length === 1 && only?.status === "active"
     ? mappedBy(directory, only)
     : weigh(directory, source, account, written, mappings);

@@ -38,7 +38,7 @@ export class Agenda {
    * event places its own rows by the mappings in force, so the pass finds nothing left to do for those.
    */
   get holdsUpInput(): boolean {
-    const [first] = this.#tasks;
+    const first = this.#tasks[0];
     if (first === undefined) return false;
     const count = this.#tasks.length;
     if (this.#judged?.first !== first || this.#judged.count !== count)
@@ -51,7 +51,7 @@ export class Agenda {
     const { visits, rows, outbox } = this.pager.window;
     for (;;) {
       visits.schedule();
-      const [task] = this.#tasks;
+      const task = this.#tasks[0];
       if (task === undefined) return false;
       if (outbox.isFull) return true;
       if (task.kind === "rows" && task.rows.every(([id]) => rows.get(id))) {

@@ -20,8 +20,8 @@ const MAX_DRIFT = 50;
 /** Compares an event's columns with those that its table had, and records what that leaves stale. */
 export function noteColumns(window: Window, scope: Scope, event: Upsert, stamp: Stamp): void {
   const streamed = event.op !== "r";
-  const [lastColumns, lastShape, lastStreamed] = scope.lastLayout ?? [];
-  if (event.columns === lastColumns && event.shape === lastShape && streamed === lastStreamed) return;
+  const last = scope.lastLayout;
+  if (event.columns === last?.[0] && event.shape === last[1] && streamed === last[2]) return;
   const { facts } = scope;
   const { layout } = facts;
   if (!isNewest(stamp, scope) || (layout !== null && isOlder(stamp, layout.since, scope))) return;

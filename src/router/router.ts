@@ -339,7 +339,7 @@ export class Router {
     const { retractions } = outbox;
     const tellsLoaders = this.#mayTellLoaders(window.now);
     if (tellsLoaders && retractions.length + this.catalog.progress.retractFrom.length > 0) this.#toldAt = window.now;
-    const writeSet = writeSetOf(window, { inboxIds, batches: await outbox.seal(), retractions, tellsLoaders });
+    const writeSet = await writeSetOf(window, { inboxIds, batches: outbox.seal(), retractions, tellsLoaders });
     if (!(await commit(this.options.state, writeSet, turn))) throw new TurnMoved();
     this.#turn = turn + 1;
     const { cursor } = this.catalog.progress;

@@ -13,24 +13,24 @@ const MAX_WAIT_MS = 60_000;
 const WORTH_AN_OBJECT = 12 * 1024 * 1024;
 
 const TICK_MS = 500;
+const FINISHING_TICK_MS = 100;
 const MAX_BACKOFF_MS = 60_000;
 /** After a stop, the last writes get this long. What they leave stays in the state. */
 const LAST_WRITES_MS = 10_000;
 
-/** The tenants whose batches should be written now. */
-export function dueForLake(backlog: readonly LakeBacklog[], now: number): LakeBacklog[] {
+/** The tenants whose batches should be written now. `finishing` says that no more will come, so those that have loaded need not wait. */
+export function dueForLake(backlog: readonly LakeBacklog[], now: number, finishing: boolean = false): LakeBacklog[] {
   const shared = backlog.reduce((sum, one) => sum + (one.lake_fault === "tenant" ? 0 : one.unwritten_bytes), 0);
   // Many tenants can fill the state before any one of them has enough for an object.
   const isFilling = shared >= MAX_UNWRITTEN_BYTES / 2;
-  return backlog.filter(
-    ({ unwritten_since, unwritten_bytes, lake_attempts, lake_retry_at, open_writes }) =>
-      open_writes === 0 &&
-      lake_retry_at <= now &&
-      (isFilling || lake_attempts > 0 || unwritten_bytes >= WORTH_AN_OBJECT || now - unwritten_since >= MAX_WAIT_MS),
-  );
+  return backlog.filter((tenant) => {
+    if (tenant.open_writes > 0 || tenant.lake_retry_at > now) return false;
+    if (isFilling || tenant.lake_attempts > 0 || (finishing && tenant.loaded_sequence === tenant.last_sequence)) return true;
+    return tenant.unwritten_bytes >= WORTH_AN_OBJECT || now - tenant.unwritten_since >= MAX_WAIT_MS;
+  });
 }
 
-/** Decides when each tenant's batches go to the lake. It takes no notice of warehouses, so none can hold it up. */
+/** Decides when each tenant's batches go to the lake. It waits for no load beyond its own limits, so no warehouse can hold it up. */
 export class LakeSchedule {
   readonly #writes = new PQueue({ concurrency: 8 });
   /** Tenants that have failed wait apart, so that folders that hang do not hold up the others again. */
@@ -38,7 +38,10 @@ export class LakeSchedule {
   readonly #queued = new Map<string, Promise<void>>();
   readonly #diskFull = new AbortController();
 
-  constructor(private readonly stores: Stores) {}
+  constructor(
+    private readonly stores: Stores,
+    private readonly told: { readonly finishing: boolean } = { finishing: false },
+  ) {}
 
   /** Writes what is due until `finish` fires, and then all that is left. `stop` gives that a deadline. */
   async run(finish: AbortSignal, stop: AbortSignal): Promise<void> {
@@ -48,14 +51,16 @@ export class LakeSchedule {
       log.error(`writing to the lake failed, and will resume: ${messageOf(error)}`);
     while (!ending.aborted) {
       try {
-        for (const tenant of dueForLake(await readLakeBacklog(state), Date.now())) {
+        const { finishing } = this.told;
+        const backlog = await readLakeBacklog(state);
+        for (const tenant of dueForLake(backlog, Date.now(), finishing)) {
           if (!this.#queued.has(tenant.tenant_id)) this.#add(tenant).catch(warn);
         }
+        await pause(finishing ? FINISHING_TICK_MS + backlog.length / 2 : TICK_MS, ending);
       } catch (error) {
         warn(error);
         await pause(10 * TICK_MS, ending);
       }
-      await pause(TICK_MS, ending);
     }
     const done = new AbortController();
     const deadline = async (): Promise<void> => {

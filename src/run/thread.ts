@@ -61,8 +61,8 @@ async function deliver(loads: boolean, state: State, log: Log): Promise<void> {
     if (loads) await new Dispatcher({ plan, state, destinations, log, signal, told, report }).run();
     else while (!told.finishing && !signal.aborted) await pause(20, signal);
   };
-  // The last writes come after the last loads, which so still find their batches in the state.
-  const writing = new LakeSchedule({ state, destinations, log }).run(AbortSignal.any([loaded.signal, signal]), signal);
+  // A tenant's last write comes after its last load, which so still finds its batches in the state.
+  const writing = new LakeSchedule({ state, destinations, log }, told).run(AbortSignal.any([loaded.signal, signal]), signal);
   const housekeeping = new Housekeeping({ state, destinations, log }, plan.config.retain);
   const follows = plan.mode === "follow";
   const stopRun = (error: unknown): void => tellFault(error, true);

@@ -7,7 +7,7 @@ import { type HeldEvent, outcomeOf, type Why } from "../ownership/held-event.js"
 import { idsWithin } from "./inbox.js";
 import { idRange } from "./sources.js";
 import type { Write } from "./sql.js";
-import { type BulkTable, forAny, one, type Parameter, type Sql, type Value } from "./sql.js";
+import { type BulkTable, encodedLater, forAny, one, type Parameter, type Sql, type Value } from "./sql.js";
 
 const WHY = ["parked", "reason", "store", "why"];
 const HELD: BulkTable = {
@@ -102,7 +102,7 @@ export function heldWrites({ removedHeld, releasedRows, rows, newUnfolded }: Cha
         some.map(({ id }) => id),
       ),
     ),
-    { table: HELD, rows: added.map(toValues) },
+    { table: HELD, rows: encodedLater(added, toValues) },
   ];
 }
 

@@ -114,6 +114,7 @@ export type LakeFault = "tenant" | "lake";
 export interface LakeBacklog {
   readonly tenant_id: string;
   readonly last_sequence: number;
+  readonly loaded_sequence: number;
   readonly unwritten_bytes: number;
   readonly unwritten_since: number;
   /** Failures in a row. */
@@ -127,7 +128,7 @@ export interface LakeBacklog {
 /** Those that have waited longest come first. */
 export function readLakeBacklog(sql: Sql): Promise<LakeBacklog[]> {
   return sql.all<LakeBacklog>(
-    `select tenant_id, last_sequence, unwritten_bytes, unwritten_since, lake_attempts, lake_retry_at, lake_fault,
+    `select tenant_id, last_sequence, loaded_sequence, unwritten_bytes, unwritten_since, lake_attempts, lake_retry_at, lake_fault,
        (select count(*) from lake_writes where tenant_id = l.tenant_id and expires_at >= ${clock(sql)}) as open_writes
      from tenant_loads l where unwritten_since is not null order by unwritten_since, tenant_id`,
   );

@@ -22,9 +22,22 @@ export interface Sql {
   insert(table: BulkTable, rows: Iterable<readonly Value[]>, onConflict?: string): Promise<void>;
 }
 
+/** They can be gone through more than once, as a transaction may have to start again. */
+type Rows = Iterable<readonly Value[]> & { readonly length: number };
+
+/** Each item is encoded only as it is written, so that the garbage collector never has to move its values. */
+export function encodedLater<T>(items: readonly T[], encode: (item: T) => readonly Value[]): Rows {
+  return {
+    length: items.length,
+    *[Symbol.iterator]() {
+      for (const item of items) yield encode(item);
+    },
+  };
+}
+
 /** One step of a commit. */
 export type Write =
-  | { readonly table: BulkTable; readonly rows: readonly (readonly Value[])[]; readonly onConflict?: string }
+  | { readonly table: BulkTable; readonly rows: Rows; readonly onConflict?: string }
   | { readonly statement: string; readonly parameters: readonly Parameter[] };
 
 /** The statement, if the list that is its last parameter has anything in it. */

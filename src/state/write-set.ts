@@ -25,17 +25,19 @@ export interface WriteSet {
   readonly batches: readonly SealedBatch[];
 }
 
-export interface Outputs extends Pick<WriteSet, "inboxIds" | "batches"> {
+export interface Outputs extends Pick<WriteSet, "inboxIds"> {
+  /** They are compressed on other threads while the rows are encoded. */
+  readonly batches: Promise<readonly SealedBatch[]>;
   readonly retractions: readonly (readonly [tenantId: string, Retraction])[];
   /** Whether loaders are to be told of the retractions so far. */
   readonly tellsLoaders: boolean;
 }
 
 /** Ends a window. */
-export function writeSetOf(
+export async function writeSetOf(
   { catalog, changes, now }: Window,
   { inboxIds, batches, retractions, tellsLoaders }: Outputs,
-): WriteSet {
+): Promise<WriteSet> {
   const { progress, sourceId } = catalog;
   // The catalog comes last, as encoding the rows may add names to it.
   const writes = [
@@ -53,7 +55,7 @@ export function writeSetOf(
     inboxIds,
     progress: JSON.stringify(progress),
     doneThrough,
-    batches,
+    batches: await batches,
   };
 }
 

@@ -9,6 +9,7 @@ const BASE64 = BYTES.toString("base64");
 const HEX = BYTES.toString("hex");
 const HSTORE = JSON.stringify({ [TEXT]: TEXT });
 const TEXTS = [TEXT, BASE64, HEX, HSTORE];
+const LENGTHS = TEXTS.map(({ length }) => length);
 const UUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 
 /** The parameter of a field whose value is a real one in this event, whatever it looks like. */
@@ -44,7 +45,7 @@ export function isPlaceholder(value: Json | undefined, field?: FieldSchema): boo
 
 function isText(value: string): boolean {
   // Lengths are quicker to compare.
-  return TEXTS.some((text) => text.length === value.length && text === value);
+  return LENGTHS.includes(value.length) && TEXTS.includes(value);
 }
 
 function mayBe(items: FieldSchema | undefined, name: string): boolean {

@@ -53,8 +53,10 @@ export function normalize(tables: Tables, table: string, image: string, shape: S
   if (!isObject(row)) return "the row is not a JSON object. Change it at the source, so that it is sent again";
   const readers = readersOf(shape ?? NO_SHAPE, tables.get(table)?.columns ?? NO_DECLARATIONS);
   const names = Object.keys(row);
-  const cells: Cell[] = [];
-  for (const name of names) {
+  // Sized at once, as a grown array keeps spare room.
+  const cells = new Array<Cell>(names.length);
+  let at = 0;
+  for (const name in row) {
     const value = row[name] ?? null;
     const reader = readers.get(name) ?? UNTYPED;
     if (isPlaceholder(value, reader.field)) {
@@ -63,7 +65,7 @@ export function normalize(tables: Tables, table: string, image: string, shape: S
     }
     const cell = value === null ? reader.empty : reader.read(value);
     if (typeof cell === "string") return `${columnLabel(name)} ${cell}. Correct ${reader.blame}`;
-    cells.push(cell);
+    cells[at++] = cell;
   }
   return { names, cells };
 }

@@ -1,6 +1,6 @@
 import { groupBy } from "../base/group-by.js";
 import type { Tables } from "../config/tables.js";
-import type { RowName } from "../model/change.js";
+import type { Change, RowName } from "../model/change.js";
 import { type Catalog, type CatalogTable, Names, shortHash, withTables } from "./catalog.js";
 import type { Dialect } from "./dialect.js";
 import { type Row, TableBuilder } from "./table-builder.js";
@@ -36,22 +36,7 @@ export function planLoad(
   const current = catalog.filter(({ history }) => !history);
   const known = new Map(current.filter(({ role }) => role !== "retired").map((table) => [table.source, table]));
   const retired = current.filter(({ role }) => role === "retired");
-  const builders = new Map<string, TableBuilder>();
-  const failed: FailedRow[] = [];
-  for (const change of changes) {
-    let builder = builders.get(change.table);
-    if (!builder) {
-      builder = new TableBuilder(dialect, known.get(change.table));
-      builders.set(change.table, builder);
-    }
-    const cause = builder.apply(tables, change);
-    if (cause === undefined) continue;
-    failed.push({ change, cause });
-    // The table ends as if each change had loaded by itself, so a failed row brings back no deleted one.
-    let { earlier } = change;
-    while (earlier !== undefined && builder.apply(tables, earlier) !== undefined) earlier = earlier.earlier;
-  }
-
+  const { builders, failed } = build(dialect, tables, known, changes);
   const names = new Names(
     dialect,
     catalog.map(({ name }) => name),
@@ -94,4 +79,28 @@ export function planLoad(
     ),
     failed,
   };
+}
+
+/** Gives each change to the builder of its table. */
+function build(
+  dialect: Dialect,
+  tables: Tables,
+  known: ReadonlyMap<string, CatalogTable>,
+  changes: readonly Change[],
+): { readonly builders: ReadonlyMap<string, TableBuilder>; readonly failed: FailedRow[] } {
+  const built = { builders: new Map<string, TableBuilder>(), failed: [] as FailedRow[] };
+  for (const change of changes) {
+    let builder = built.builders.get(change.table);
+    if (!builder) {
+      builder = new TableBuilder(dialect, known.get(change.table));
+      built.builders.set(change.table, builder);
+    }
+    const cause = builder.apply(tables, change);
+    if (cause === undefined) continue;
+    built.failed.push({ change, cause });
+    // The table ends as if each change had loaded by itself, so a failed row brings back no deleted one.
+    let { earlier } = change;
+    while (earlier !== undefined && builder.apply(tables, earlier) !== undefined) earlier = earlier.earlier;
+  }
+  return built;
 }

@@ -1,14 +1,17 @@
 import { createRequire } from "node:module";
 import { totalmem } from "node:os";
-import { type DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
+import type * as Api from "@duckdb/node-api";
+import type { DuckDBConnection, DuckDBInstance } from "@duckdb/node-api";
 import { isDiskFull, messageOf } from "../../base/errors.js";
 import type { CatalogTable } from "../catalog.js";
 import type { TextRow } from "../ledger.js";
 
+const require = createRequire(import.meta.url);
+/** An `import` would first search each of the library's many files for its exports, which takes longer than loading them. */
+export const api: typeof Api = require("@duckdb/node-api");
+
 // The library's own decoder would drop a U+FEFF that a value starts with.
-createRequire(import.meta.url)("@duckdb/node-api/lib/vectors/dataAccessors.js").textDecoder = new TextDecoder("utf-8", {
-  ignoreBOM: true,
-});
+require("@duckdb/node-api/lib/vectors/dataAccessors.js").textDecoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 const MB = 1_000_000;
 /** DuckDB works on this many rows at a time, and holds several forms of them. */
@@ -34,7 +37,7 @@ export function memoryLimit(room: number): string {
 
 /** An instance that downloads nothing, and works on the thread that calls it. */
 export async function openInstance(path: string, settings: Record<string, string>): Promise<DuckDBInstance> {
-  const instance = await DuckDBInstance.create(path, {
+  const instance = await api.DuckDBInstance.create(path, {
     autoinstall_known_extensions: "false",
     autoload_known_extensions: "false",
     threads: "1",
@@ -63,7 +66,9 @@ export async function withConnection<T>(
 /** Runs statements that touch row values. DuckDB quotes those in its errors, so only harmless kinds keep their text. */
 export async function run(connection: DuckDBConnection, sql: string, values?: string[]): Promise<TextRow[]> {
   try {
-    const rows = await (await connection.run(sql, values)).getRows();
+    const result = await connection.run(sql, values);
+    // The result is whole already, and `getRows` would go to another thread for each chunk and for the end.
+    const rows = Array.from({ length: result.chunkCount }, (_, at) => result.getChunk(at).getRows()).flat();
     return rows.map((row) => row.map((value) => (value === null ? null : String(value))));
   } catch (error) {
     const [message = ""] = messageOf(error).split("\n");

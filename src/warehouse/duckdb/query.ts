@@ -1,19 +1,19 @@
-import * as api from "@duckdb/node-api";
+import type * as Api from "@duckdb/node-api";
 import { messageOf, UsageError } from "../../base/errors.js";
 import type { Json } from "../../values/json.js";
 import { jsonNumber, ONE_SELECT } from "../query.js";
 import type { QueryResult } from "../warehouse.js";
-import { openInstance } from "./engine.js";
+import { api, openInstance } from "./engine.js";
 
 // The library would print instants in this machine's zone.
 api.DuckDBTimestampTZValue.timezoneOffsetInMinutes = 0;
 
 /** An instance of its own, which can write nothing and open no other file. */
-export function openConfined(file: string): Promise<api.DuckDBInstance> {
+export function openConfined(file: string): Promise<Api.DuckDBInstance> {
   return openInstance(file, { access_mode: "READ_ONLY", temp_directory: "", memory_limit: "1GB" });
 }
 
-export async function select(connection: api.DuckDBConnection, sql: string): Promise<QueryResult> {
+export async function select(connection: Api.DuckDBConnection, sql: string): Promise<QueryResult> {
   await connection.run("set enable_external_access = false; set lock_configuration = true");
   try {
     const statements = await connection.extractStatements(sql);
@@ -26,7 +26,7 @@ export async function select(connection: api.DuckDBConnection, sql: string): Pro
   }
 }
 
-async function* rowsOf(result: api.DuckDBResult): AsyncGenerator<Json[]> {
+async function* rowsOf(result: Api.DuckDBResult): AsyncGenerator<Json[]> {
   try {
     for await (const rows of result.yieldRows()) for (const row of rows) yield row.map(toJson);
   } catch (error) {
@@ -34,7 +34,7 @@ async function* rowsOf(result: api.DuckDBResult): AsyncGenerator<Json[]> {
   }
 }
 
-function toJson(value: api.DuckDBValue): Json {
+function toJson(value: Api.DuckDBValue): Json {
   if (value === null || typeof value === "boolean" || typeof value === "string") return value;
   if (typeof value !== "object" || value instanceof api.DuckDBDecimalValue) return jsonNumber(String(value));
   if (value instanceof api.DuckDBBlobValue) return `\\x${Buffer.from(value.bytes).toString("hex")}`;
