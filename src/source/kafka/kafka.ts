@@ -110,10 +110,10 @@ class KafkaSource implements Source {
   }
 
   #merge(taken: Taken[], room: { bytes: number }): Stop {
-    const { all, merge, shareBytes } = this.#partitions;
-    const needy = all.find((partition) => !partition.lookAhead(shareBytes));
-    if (needy !== undefined) return needy;
-    for (;;) {
+    const partitions = this.#partitions;
+    const { all, merge } = partitions;
+    let needy = partitions.lookAhead(all, "enough");
+    while (needy === undefined) {
       const partition = merge.next();
       const head = partition?.ahead.head;
       if (partition === undefined || head === undefined) return "empty";
@@ -122,12 +122,14 @@ class KafkaSource implements Source {
       const { avro } = head;
       if (avro !== undefined) {
         if (!this.#strays.passes(avro) && avro !== this.#confirmedStray) {
-          return { where: `offset ${head.offset} of ${nameOf(partition.ref)}`, outcome: avro };
+          // The values that follow tell whether this one is a stray.
+          const where = `offset ${head.offset} of ${nameOf(partition.ref)}`;
+          return partitions.lookAhead(all, "full") ?? { where, outcome: avro };
         }
         this.#strays.note(avro);
       }
       partition.take();
-      const inSight = partition.lookAhead(shareBytes);
+      needy = partitions.lookAhead([partition], "enough");
       taken.push({
         message: head.message,
         ref: partition.ref,
@@ -135,8 +137,8 @@ class KafkaSource implements Source {
         evidence: this.#strays.evidence,
       });
       room.bytes -= head.bytes;
-      if (!inSight) return partition;
     }
+    return needy;
   }
 
   /** The read waits for this to its end. One that came back empty meanwhile would clear the source's last error. */

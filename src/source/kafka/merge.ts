@@ -6,42 +6,67 @@ export interface Ranked {
   readonly sentAt: number;
 }
 
-/** The records that have been read ahead in one partition. Only `Merge` changes it. */
-export class Lookahead<T extends Ranked> {
-  readonly #all: T[] = [];
-  readonly #byStream = new Map<string, T[]>();
+interface Queued<T> {
+  readonly record: T;
+  next: Queued<T> | undefined;
+  nextOfStream: Queued<T> | undefined;
+}
 
-  get length(): number {
-    return this.#all.length;
-  }
+/** The records that have been read ahead in one partition. Only `Merge` changes it. It is a linked list, as an array's `shift` moves all. */
+export class Lookahead<T extends Ranked> {
+  length = 0;
+  #first: Queued<T> | undefined;
+  #last: Queued<T> | undefined;
+  readonly #byStream = new Map<string, { first: Queued<T>; last: Queued<T> }>();
 
   get head(): T | undefined {
-    return this.#all[0];
+    return this.#first?.record;
   }
 
   get records(): readonly T[] {
-    return this.#all;
+    const records: T[] = [];
+    for (let one = this.#first; one !== undefined; one = one.next) records.push(one.record);
+    return records;
+  }
+
+  /** How many streams it has records of. */
+  get streams(): number {
+    return this.#byStream.size;
   }
 
   firstOf(stream: string): T | undefined {
-    return this.#byStream.get(stream)?.[0];
+    return this.#byStream.get(stream)?.first.record;
   }
 
   push(record: T): void {
-    this.#all.push(record);
+    const added: Queued<T> = { record, next: undefined, nextOfStream: undefined };
+    if (this.#last === undefined) this.#first = added;
+    else this.#last.next = added;
+    this.#last = added;
+    this.length++;
     if (record.position === undefined) return;
-    const records = this.#byStream.get(record.position.stream);
-    if (records === undefined) this.#byStream.set(record.position.stream, [record]);
-    else records.push(record);
+    const ofStream = this.#byStream.get(record.position.stream);
+    if (ofStream === undefined) this.#byStream.set(record.position.stream, { first: added, last: added });
+    else {
+      ofStream.last.nextOfStream = added;
+      ofStream.last = added;
+    }
   }
 
   shift(): T | undefined {
-    const record = this.#all.shift();
-    if (record?.position !== undefined) {
-      const records = this.#byStream.get(record.position.stream);
-      records?.shift();
-      if (records?.length === 0) this.#byStream.delete(record.position.stream);
-    }
+    const taken = this.#first;
+    if (taken === undefined) return undefined;
+    const { record, next, nextOfStream } = taken;
+    // Until a full collection, one old link would keep alive every record that has followed it.
+    taken.next = undefined;
+    taken.nextOfStream = undefined;
+    this.#first = next;
+    if (next === undefined) this.#last = undefined;
+    this.length--;
+    if (record.position === undefined) return record;
+    const ofStream = this.#byStream.get(record.position.stream);
+    if (ofStream !== undefined && nextOfStream !== undefined) ofStream.first = nextOfStream;
+    else this.#byStream.delete(record.position.stream);
     return record;
   }
 }
@@ -106,6 +131,16 @@ export class Merge<T extends Ranked, P extends { readonly ahead: Lookahead<T> }>
   /** For each stream, its first event in each partition, by position. */
   readonly #firsts = new Map<string, Entry<P>[]>();
 
+  /** How many streams are in sight, in any partition. */
+  get streams(): number {
+    return this.#firsts.size;
+  }
+
+  /** Only a partition's first event of each stream bears on what goes next. Once it shows all of those, looking further changes nothing. */
+  hasSeenEnoughOf({ ahead }: P): boolean {
+    return ahead.streams > 0 && ahead.streams === this.streams;
+  }
+
   add(partition: P, record: T): void {
     partition.ahead.push(record);
     if (partition.ahead.length === 1) insert(this.#heads, { partition, record }, wasSentBefore);
@@ -141,7 +176,8 @@ export class Merge<T extends Ranked, P extends { readonly ahead: Lookahead<T> }>
     if (ahead.head !== undefined) insert(this.#heads, { partition, record: ahead.head }, wasSentBefore);
     const stream = taken.position?.stream;
     if (stream === undefined) return taken;
-    const [firsts = [], record] = [this.#firsts.get(stream), ahead.firstOf(stream)];
+    const firsts = this.#firsts.get(stream) ?? [];
+    const record = ahead.firstOf(stream);
     remove(firsts, partition);
     if (record !== undefined) insert(firsts, { partition, record }, precedes);
     if (firsts.length === 0) this.#firsts.delete(stream);

@@ -12,7 +12,9 @@ export interface Pending extends Ranked, Reading {
   readonly bytes: number;
 }
 
-const LOOKAHEAD_RECORDS = 500;
+/** What is read ahead outlives the young generation, and costs the garbage collector dearly. So it is kept short where that is enough. */
+const MIN_LOOKAHEAD = 16;
+const MAX_LOOKAHEAD = 500;
 const LOG_APPEND_TIME = 1 << 3;
 const ABORT_MARKER = 0;
 
@@ -72,9 +74,10 @@ export class Partition {
     this.#aborting.clear();
   }
 
-  /** Reads until the lookahead is full or reaches `end`. False if that takes a fetch, or a schema. */
-  lookAhead(maxBytes: number): boolean {
-    while (this.unpackedTo < this.end && this.ahead.length < LOOKAHEAD_RECORDS && this.#aheadBytes < maxBytes) {
+  /** Reads as far as the merge needs, or until the lookahead is full, but not past `end`. False if that takes a fetch, or a schema. */
+  lookAhead(maxBytes: number, until: "enough" | "full"): boolean {
+    while (this.unpackedTo < this.end && this.ahead.length < MAX_LOOKAHEAD && this.#aheadBytes < maxBytes) {
+      if (until === "enough" && this.ahead.length >= MIN_LOOKAHEAD && this.#merge.hasSeenEnoughOf(this)) break;
       const batch = this.#batch ?? this.#unpack();
       if (batch === undefined) return false;
       const record = batch.records[this.#next];

@@ -29,6 +29,19 @@ export class Partitions {
     return Math.max(MIN_SHARE_BYTES, Math.min(MAX_SHARE_BYTES, Math.floor(BUFFER_BYTES / this.all.length)));
   }
 
+  /**
+   * Reads ahead in some partitions, and in all if that brings a new stream into sight, as the others may have an earlier event of it.
+   * Gives a partition that needs a fetch or a schema first.
+   */
+  lookAhead(some: readonly Partition[], until: "enough" | "full"): Partition | undefined {
+    const { shareBytes, merge } = this;
+    for (let partitions = some; ; partitions = this.all) {
+      const { streams } = merge;
+      for (const partition of partitions) if (!partition.lookAhead(shareBytes, until)) return partition;
+      if (merge.streams === streams) return undefined;
+    }
+  }
+
   cursor(): Cursor {
     return advance(this.#resumedFrom, this.all);
   }
