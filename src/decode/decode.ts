@@ -191,11 +191,7 @@ function accountField(rule: AccountRule | undefined): string | undefined {
   return FIELDS.get(rule.field);
 }
 
-export function accountOf(
-  rule: AccountRule | undefined,
-  source: JsonObject,
-  attributes?: JsonObject,
-): string | null {
+export function accountOf(rule: AccountRule | undefined, source: JsonObject, attributes?: JsonObject): string | null {
   if (rule === undefined) return "";
   if ("value" in rule) return storable(rule.value);
   const value = "field" in rule ? member(source, accountField(rule) ?? "") : member(attributes ?? {}, rule.attribute);

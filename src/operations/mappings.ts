@@ -20,6 +20,7 @@ import type { Sql } from "../state/sql.js";
 import { addLoads } from "../state/tenant-loads.js";
 import { canonical, storable, unquoted } from "../values/key.js";
 import { plainValue, sameStore } from "../values/key-value.js";
+import { tentatively } from "./atomically.js";
 import { type Control, isoTime } from "./control.js";
 import { refuseDuringPurge, refuseNewTenantForRows } from "./refusals.js";
 
@@ -117,15 +118,17 @@ export async function importMappings(
     const counts = { added: changes.length - updated, updated: updated + retired.length, unchanged };
     return { ...counts, revision: null, releases, changes: [...changes, ...retired], needs_snapshot };
   };
-  const planned = await plan(state);
-  if (dryRun || planned.changes.length === 0) return planned;
-  return state.transaction(async (sql) => {
+  if (dryRun) return plan(state);
+  const apply = async (sql: Sql): Promise<MappingsImported> => {
     await interruptRouters(sql);
     const result = await plan(sql);
+    if (result.changes.length === 0) return result;
     const revision = await revise(sql, result.changes);
     await audit(sql, actor, "mappings import", { file, added: result.added, updated: result.updated, revision });
     return { ...result, revision };
-  });
+  };
+  // An import that changes nothing must not cost the routers their windows.
+  return tentatively(state, apply, ({ revision }) => revision !== null);
 }
 
 /**

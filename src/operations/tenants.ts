@@ -8,6 +8,7 @@ import { readWarehouseOwners } from "../state/owned-destinations.js";
 import { readRegistered, readRegistrations, reviseRegistrations } from "../state/registries.js";
 import type { Sql } from "../state/sql.js";
 import { readLoads, retryNow, setPaused } from "../state/tenant-loads.js";
+import { tentatively } from "./atomically.js";
 import { type Control, isoTime, requireTenant } from "./control.js";
 import type { ImportResult } from "./mappings.js";
 
@@ -57,16 +58,18 @@ export async function importTenants(
     const unchanged = lines.length - changes.length;
     return [{ added: changes.length - updated, updated, unchanged, revision: null, needs_rebuild }, changes];
   };
-  const [planned, wanted] = await plan(state);
-  if (dryRun || wanted.length === 0) return planned;
-  return state.transaction(async (sql) => {
+  if (dryRun) return (await plan(state))[0];
+  const apply = async (sql: Sql): Promise<TenantsImported> => {
     await interruptRouters(sql);
     const [result, changes] = await plan(sql);
+    if (changes.length === 0) return result;
     const revision = await nextRevision(sql);
     await writeRegistrations(sql, changes, revision);
     await audit(sql, actor, "tenants import", { file, added: result.added, updated: result.updated, revision });
     return { ...result, revision };
-  });
+  };
+  // An import that changes nothing must not cost the routers their windows.
+  return tentatively(state, apply, ({ revision }) => revision !== null);
 }
 
 export async function writeRegistrations(sql: Sql, changes: readonly Registration[], revision: number): Promise<void> {

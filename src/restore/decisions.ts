@@ -90,11 +90,13 @@ export class Decisions {
     return new Decisions(all.sort((a, b) => a.revision - b.revision));
   }
 
-  /** Those that no later one has replaced. A store's present owner is left to its mapping. */
-  get inForce(): Decision[] {
+  /** Those that no later one had replaced before a revision. A store's owner at that time is left to its mapping. */
+  inForceBefore(revision: number): Decision[] {
     const inForce: Decision[] = [];
-    for (const history of this.#bySubject.values()) {
-      const last = history.at(-1) as Decision;
+    for (const whole of this.#bySubject.values()) {
+      const history = (whole.at(-1)?.revision ?? 0) < revision ? whole : whole.filter((one) => one.revision < revision);
+      const last = history.at(-1);
+      if (last === undefined) continue;
       inForce.push(last);
       if (last.kind === "mapping" && history.length > 1)
         inForce.push(...ownersIn(history).filter(({ about }) => about.tenant !== last.says.tenant));

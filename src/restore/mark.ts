@@ -68,14 +68,15 @@ export class Comparison implements Loss {
     objects: readonly MarkObject[],
     decisions: Decisions,
   ) {
-    const { inForce } = decisions;
-    const revision = inForce.reduce((most, one) => Math.max(most, one.revision), 0);
-    const bytes = Buffer.from(`${JSON.stringify({ format: FORMAT, revision, decisions: inForce })}\n`);
+    const inForce = decisions.inForceBefore(Infinity);
+    const revision = revisionOf(inForce);
+    const bytes = markOf(inForce);
     this.#own = revision === 0 ? undefined : { path: pathOf(stateId, bytes), bytes };
-    // The usual mark is the state's own. That has lost nothing, and with many stores would take a second to go through.
+    // The usual mark is the state's own, or its own before one change. With many stores, either would take long to go through.
     const marks = objects.map(([path, bytes]): Mark => {
       if (path !== pathOf(stateId, bytes)) return { path, lost: undefined };
-      return { path, lost: path === this.#own?.path ? [] : parseMark(bytes).filter((one) => !decisions.includes(one)) };
+      const isOwn = path === this.#own?.path || bytes.equals(markOf(decisions.inForceBefore(revision)));
+      return { path, lost: isOwn ? [] : parseMark(bytes).filter((one) => !decisions.includes(one)) };
     });
     this.#marks = marks;
     const lost = marks.flatMap((mark) => mark.lost ?? []);
@@ -136,6 +137,14 @@ export class MarkWatch {
       throw error;
     });
   }
+}
+
+function revisionOf(decisions: readonly Decision[]): number {
+  return decisions.reduce((most, one) => Math.max(most, one.revision), 0);
+}
+
+function markOf(decisions: readonly Decision[]): Buffer {
+  return Buffer.from(`${JSON.stringify({ format: FORMAT, revision: revisionOf(decisions), decisions })}\n`);
 }
 
 function pathOf(stateId: string, bytes: Buffer): LakePath {

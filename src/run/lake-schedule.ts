@@ -25,7 +25,8 @@ export function dueForLake(backlog: readonly LakeBacklog[], now: number, finishi
   const isFilling = shared >= MAX_UNWRITTEN_BYTES / 2;
   return backlog.filter((tenant) => {
     if (tenant.open_writes > 0 || tenant.lake_retry_at > now) return false;
-    if (isFilling || tenant.lake_attempts > 0 || (finishing && tenant.loaded_sequence === tenant.last_sequence)) return true;
+    if (isFilling || tenant.lake_attempts > 0 || (finishing && tenant.loaded_sequence === tenant.last_sequence))
+      return true;
     return tenant.unwritten_bytes >= WORTH_AN_OBJECT || now - tenant.unwritten_since >= MAX_WAIT_MS;
   });
 }

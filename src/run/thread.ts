@@ -62,7 +62,10 @@ async function deliver(loads: boolean, state: State, log: Log): Promise<void> {
     else while (!told.finishing && !signal.aborted) await pause(20, signal);
   };
   // A tenant's last write comes after its last load, which so still finds its batches in the state.
-  const writing = new LakeSchedule({ state, destinations, log }, told).run(AbortSignal.any([loaded.signal, signal]), signal);
+  const writing = new LakeSchedule({ state, destinations, log }, told).run(
+    AbortSignal.any([loaded.signal, signal]),
+    signal,
+  );
   const housekeeping = new Housekeeping({ state, destinations, log }, plan.config.retain);
   const follows = plan.mode === "follow";
   const stopRun = (error: unknown): void => tellFault(error, true);

@@ -34,7 +34,7 @@ async function sample(
     const partition = new Partition(ref, offset, new Merge(), schemas);
     partition.end = endOf(ref);
     partition.receive(fetched);
-    while (!partition.lookAhead(BYTES) && partition.neededSchemas.length > 0)
+    while (!partition.lookAhead(BYTES, "full") && partition.neededSchemas.length > 0)
       await schemas?.load(partition.neededSchemas);
     partitions.push(partition);
   }
