@@ -41,7 +41,7 @@ const WORTH_A_THREAD = 64 * 1024;
 /** About how much smaller lines become. */
 const COMPRESSION = 8;
 
-/** One output buffer for the whole of it, since each further one costs a turn of a busy event loop. */
+/** One output buffer is meant to hold it all, since each further one costs a turn of a busy event loop. */
 export async function compress(content: string | Buffer): Promise<Buffer> {
   const options = { level: 1, chunkSize: Math.max(1024, content.length >> 2) };
   return content.length < WORTH_A_THREAD ? gzipSync(content, options) : promisify(gzip)(content, options);
@@ -59,7 +59,7 @@ interface Inflated {
   readonly engine: Gunzip;
 }
 
-/** One output buffer is meant to hold it all, as several would be copied into one more. */
+/** It aims for one output buffer, as several would be copied into one more. */
 async function inflate(bytes: Uint8Array): Promise<Inflated> {
   const size = bytes.length * COMPRESSION;
   const options = { chunkSize: Math.min(size + 1024, 1 << 26), info: true };

@@ -12,7 +12,7 @@ import { rowWrites } from "./row-writes.js";
 import { raiseTurn, saveProgress } from "./sources.js";
 import { runWrites, type State, type Write } from "./sql.js";
 
-/** All that one window commits, as plain values. It refers to no row, so nothing that a router does later can change it. */
+/** All that one window commits. It refers to no row: only to plain values, and to the held events that the window has added. */
 export interface WriteSet {
   readonly sourceId: number;
   readonly now: number;

@@ -253,3 +253,35 @@ test("a tenant is due after a minute, at some megabytes, or when the state is fi
   expect(countDue(0, {}, { unwritten_bytes: MAX_UNWRITTEN_BYTES })).toBe(2);
   expect(countDue(0, {}, { unwritten_bytes: MAX_UNWRITTEN_BYTES, lake_fault: "tenant", lake_retry_at: 9e15 })).toBe(0);
 });
+
+test("at the end of a run, a tenant is due as soon as its batches have loaded", async () => {
+  const p = await startScenario();
+  await route(p, sale("a"));
+  const countDue = async (finishing) => {
+    const backlog = await readLakeBacklog(p.state);
+    return dueForLake(backlog, backlog[0].unwritten_since, finishing).length;
+  };
+  expect(await countDue(true)).toBe(0);
+  await p.drain("t1");
+  expect([await countDue(false), await countDue(true)]).toEqual([0, 1]);
+});
+
+test("large batches of several tenants keep their own lines, though their buffers are used again", async () => {
+  const p = await startScenario();
+  const tenants = await Promise.all(["t1", "t2"].map(async (id) => (await readLoad(p.state, id)).tenant));
+  const keysOf = (window, { tenantId }) => Array.from({ length: 1500 }, (_, at) => `${tenantId}-${window}-${at}`);
+  const row = { account: "", table: "orders", store: "north", shape: null, revision: 1, path: [], position: null };
+  const image = JSON.stringify({ note: "é".repeat(300) });
+  for (const window of [1, 2, 3]) {
+    const batches = tenants.map((tenant) => ({ batch: new Batch(tenant, "kds"), keys: keysOf(window, tenant) }));
+    for (let at = 0; at < 1500; at++)
+      for (const { batch, keys } of batches) batch.upsert({ ...row, key: keys[at], image });
+    for (const { batch, keys } of batches) {
+      const lines = gunzipSync((await batch.seal()).lines)
+        .toString()
+        .trimEnd()
+        .split("\n");
+      expect(lines.map((line) => JSON.parse(line).key)).toEqual(keys);
+    }
+  }
+});
