@@ -55,10 +55,9 @@ export function normalize(tables: Tables, table: string, image: string, shape: S
   const names = Object.keys(row);
   // Sized at once, as a grown array keeps spare room.
   const cells = new Array<Cell>(names.length);
-  const values = Object.values(row);
-  for (let at = 0; at < names.length; at++) {
-    const name = names[at] as string;
-    const value = values[at] ?? null;
+  let at = 0;
+  for (const name in row) {
+    const value = row[name] ?? null;
     const reader = readers.get(name) ?? UNTYPED;
     if (isPlaceholder(value, reader.field)) {
       const next = "Set REPLICA IDENTITY FULL and update the row, or snapshot it again";
@@ -66,7 +65,7 @@ export function normalize(tables: Tables, table: string, image: string, shape: S
     }
     const cell = value === null ? reader.empty : reader.read(value);
     if (typeof cell === "string") return `${columnLabel(name)} ${cell}. Correct ${reader.blame}`;
-    cells[at] = cell;
+    cells[at++] = cell;
   }
   return { names, cells };
 }
