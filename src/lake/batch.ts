@@ -4,7 +4,7 @@ import type { RowRef } from "../model/link.js";
 import { MappedTenant } from "../model/mapped-tenant.js";
 import { type BatchBody, compress } from "./raw.js";
 
-/** Each piece is compressed on another thread while routing goes on. Joined, they are one gzip file. */
+/** A full piece is compressed on another thread while routing goes on. Joined, the pieces are one gzip file. */
 const PIECE_BYTES = 256 * 1024;
 /** A piece's buffer lives long enough that only a full collection would free it, so it is used again instead. */
 const spareBuffers: Buffer[] = [];

@@ -1,7 +1,7 @@
 import type { Sql, State } from "../state/sql.js";
 import type { Control } from "./control.js";
 
-/** Runs `work` in a transaction, which is rolled back unless its result `isKept`. */
+/** Runs `work` in a transaction, which is rolled back unless its result `isKept`. Inside `atomically`, the outer one alone decides that. */
 export async function tentatively<T>(
   state: State,
   work: (sql: Sql) => Promise<T>,

@@ -7,7 +7,7 @@ import { checkMappings, type Proposal, proposeMappings, type Registered, retireO
 import type { Cause } from "../rows/catalog.js";
 import { audit } from "../state/audit.js";
 import { readCauses } from "../state/catalog.js";
-import { interruptRouters, nextRevision } from "../state/meta.js";
+import { nextRevision } from "../state/meta.js";
 import {
   readMappingHistory,
   readMappings,
@@ -20,8 +20,8 @@ import type { Sql } from "../state/sql.js";
 import { addLoads } from "../state/tenant-loads.js";
 import { canonical, storable, unquoted } from "../values/key.js";
 import { plainValue, sameStore } from "../values/key-value.js";
-import { tentatively } from "./atomically.js";
 import { type Control, isoTime } from "./control.js";
+import { runImport } from "./import.js";
 import { refuseDuringPurge, refuseNewTenantForRows } from "./refusals.js";
 
 export interface MappingView extends Omit<Mapping, "company_id" | "tenant_id"> {
@@ -118,17 +118,12 @@ export async function importMappings(
     const counts = { added: changes.length - updated, updated: updated + retired.length, unchanged };
     return { ...counts, revision: null, releases, changes: [...changes, ...retired], needs_snapshot };
   };
-  if (dryRun) return plan(state);
-  const apply = async (sql: Sql): Promise<MappingsImported> => {
-    await interruptRouters(sql);
-    const result = await plan(sql);
-    if (result.changes.length === 0) return result;
-    const revision = await revise(sql, result.changes);
-    await audit(sql, actor, "mappings import", { file, added: result.added, updated: result.updated, revision });
-    return { ...result, revision };
+  const write = async (sql: Sql, { changes, added, updated }: MappingsImported): Promise<number> => {
+    const revision = await revise(sql, changes);
+    await audit(sql, actor, "mappings import", { file, added, updated, revision });
+    return revision;
   };
-  // An import that changes nothing must not cost the routers their windows.
-  return tentatively(state, apply, ({ revision }) => revision !== null);
+  return runImport(state, { lines: lines.length, dryRun, plan, write });
 }
 
 /**

@@ -8,8 +8,8 @@ import { readWarehouseOwners } from "../state/owned-destinations.js";
 import { readRegistered, readRegistrations, reviseRegistrations } from "../state/registries.js";
 import type { Sql } from "../state/sql.js";
 import { readLoads, retryNow, setPaused } from "../state/tenant-loads.js";
-import { tentatively } from "./atomically.js";
 import { type Control, isoTime, requireTenant } from "./control.js";
+import { runImport } from "./import.js";
 import type { ImportResult } from "./mappings.js";
 
 interface TenantView extends Registration {
@@ -35,6 +35,10 @@ interface TenantsImported extends ImportResult {
   readonly needs_rebuild: readonly string[];
 }
 
+interface TenantsPlan extends TenantsImported {
+  readonly changes: readonly Registration[];
+}
+
 /** Adds and updates registrations, all or none. */
 export async function importTenants(
   { config, state, actor }: Control,
@@ -42,7 +46,7 @@ export async function importTenants(
   lines: readonly TenantLine[],
   { dryRun }: { readonly dryRun: boolean },
 ): Promise<TenantsImported> {
-  const plan = async (sql: Sql): Promise<[TenantsImported, Registration[]]> => {
+  const plan = async (sql: Sql): Promise<TenantsPlan> => {
     const registered = await readRegistered(sql);
     const changes = proposeRegistrations(file, lines, registered, await readWarehouseOwners(sql, config));
     const existing = new Map(registered.registrations.map((one) => [one.tenant_id, one]));
@@ -56,20 +60,16 @@ export async function importTenants(
         : [];
     });
     const unchanged = lines.length - changes.length;
-    return [{ added: changes.length - updated, updated, unchanged, revision: null, needs_rebuild }, changes];
+    return { added: changes.length - updated, updated, unchanged, revision: null, needs_rebuild, changes };
   };
-  if (dryRun) return (await plan(state))[0];
-  const apply = async (sql: Sql): Promise<TenantsImported> => {
-    await interruptRouters(sql);
-    const [result, changes] = await plan(sql);
-    if (changes.length === 0) return result;
+  const write = async (sql: Sql, { changes, added, updated }: TenantsPlan): Promise<number> => {
     const revision = await nextRevision(sql);
     await writeRegistrations(sql, changes, revision);
-    await audit(sql, actor, "tenants import", { file, added: result.added, updated: result.updated, revision });
-    return { ...result, revision };
+    await audit(sql, actor, "tenants import", { file, added, updated, revision });
+    return revision;
   };
-  // An import that changes nothing must not cost the routers their windows.
-  return tentatively(state, apply, ({ revision }) => revision !== null);
+  const { changes: _, ...result } = await runImport(state, { lines: lines.length, dryRun, plan, write });
+  return result;
 }
 
 export async function writeRegistrations(sql: Sql, changes: readonly Registration[], revision: number): Promise<void> {

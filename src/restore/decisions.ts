@@ -90,7 +90,7 @@ export class Decisions {
     return new Decisions(all.sort((a, b) => a.revision - b.revision));
   }
 
-  /** Those that no later one had replaced before a revision. A store's owner at that time is left to its mapping. */
+  /** Of those that were made before a revision, each that no later one had replaced. A store's owner then is left to its mapping. */
   inForceBefore(revision: number): Decision[] {
     const inForce: Decision[] = [];
     for (const whole of this.#bySubject.values()) {

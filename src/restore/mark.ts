@@ -72,7 +72,8 @@ export class Comparison implements Loss {
     const revision = revisionOf(inForce);
     const bytes = markOf(inForce);
     this.#own = revision === 0 ? undefined : { path: pathOf(stateId, bytes), bytes };
-    // The usual mark is the state's own, or its own before one change. With many stores, either would take long to go through.
+    // The usual mark is the state's own, or the one that it had before its latest revision. Neither has lost anything, and with many
+    // stores they would take long to go through.
     const marks = objects.map(([path, bytes]): Mark => {
       if (path !== pathOf(stateId, bytes)) return { path, lost: undefined };
       const isOwn = path === this.#own?.path || bytes.equals(markOf(decisions.inForceBefore(revision)));

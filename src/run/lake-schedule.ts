@@ -14,6 +14,8 @@ const WORTH_AN_OBJECT = 12 * 1024 * 1024;
 
 const TICK_MS = 500;
 const FINISHING_TICK_MS = 100;
+/** A look at the backlog costs more with each tenant in it, and the last loads need that time. */
+const PAUSE_MS_PER_TENANT = 0.5;
 const MAX_BACKOFF_MS = 60_000;
 /** After a stop, the last writes get this long. What they leave stays in the state. */
 const LAST_WRITES_MS = 10_000;
@@ -31,7 +33,7 @@ export function dueForLake(backlog: readonly LakeBacklog[], now: number, finishi
   });
 }
 
-/** Decides when each tenant's batches go to the lake. It waits for no load beyond its own limits, so no warehouse can hold it up. */
+/** Decides when each tenant's batches go to the lake. Age and size make them due whether or not they have loaded, so no warehouse can hold it up. */
 export class LakeSchedule {
   readonly #writes = new PQueue({ concurrency: 8 });
   /** Tenants that have failed wait apart, so that folders that hang do not hold up the others again. */
@@ -57,7 +59,7 @@ export class LakeSchedule {
         for (const tenant of dueForLake(backlog, Date.now(), finishing)) {
           if (!this.#queued.has(tenant.tenant_id)) this.#add(tenant).catch(warn);
         }
-        await pause(finishing ? FINISHING_TICK_MS + backlog.length / 2 : TICK_MS, ending);
+        await pause(finishing ? FINISHING_TICK_MS + PAUSE_MS_PER_TENANT * backlog.length : TICK_MS, ending);
       } catch (error) {
         warn(error);
         await pause(10 * TICK_MS, ending);

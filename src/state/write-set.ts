@@ -26,7 +26,7 @@ export interface WriteSet {
 }
 
 export interface Outputs extends Pick<WriteSet, "inboxIds"> {
-  /** They are compressed on other threads while the rows are encoded. */
+  /** Large ones are still being compressed on other threads while the rows are encoded. */
   readonly batches: Promise<readonly SealedBatch[]>;
   readonly retractions: readonly (readonly [tenantId: string, Retraction])[];
   /** Whether loaders are to be told of the retractions so far. */

@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { startPipeline } from "../support/pipeline.js";
 
 test("an import that changes nothing leaves the routers their turn", async () => {
@@ -14,4 +14,15 @@ test("an import that changes nothing leaves the routers their turn", async () =>
   const second = await turn();
   await importBoth();
   expect([second > first, await turn()]).toEqual([true, second]);
+});
+
+test("a long file that changes nothing takes no lock", async () => {
+  const p = await startPipeline();
+  const tenants = Array.from({ length: 200 }, (_, at) => `many${at}`);
+  await p.register(tenants);
+  const transaction = vi.spyOn(p.state, "transaction");
+  await p.register(tenants);
+  expect(transaction).not.toHaveBeenCalled();
+  await p.register([...tenants, "another"]);
+  expect(transaction).toHaveBeenCalledOnce();
 });

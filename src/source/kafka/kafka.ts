@@ -38,8 +38,8 @@ type Stop = "full" | "empty" | "unsettled" | Partition | Doubt;
 
 /**
  * Merges partitions by source position. A record is given out only after a survey that began once the record was
- * known to exist, and only with every partition in sight up to that survey's end. So whatever the broker had before
- * it, in any topic, has been compared with it.
+ * known to exist, and only with its stream's next event in sight in every partition that had one by then. So whatever
+ * the broker had before it, in any topic, has been compared with it.
  */
 class KafkaSource implements Source {
   readonly #cluster: Cluster;

@@ -12,7 +12,10 @@ interface Queued<T> {
   nextOfStream: Queued<T> | undefined;
 }
 
-/** The records that have been read ahead in one partition. Only `Merge` changes it. It is a linked list, as an array's `shift` moves all. */
+/**
+ * The records that have been read ahead in one partition. Only `Merge` changes it.
+ * It is a linked list, as an array's `shift` moves all its items.
+ */
 export class Lookahead<T extends Ranked> {
   length = 0;
   #first: Queued<T> | undefined;

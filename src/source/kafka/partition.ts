@@ -12,7 +12,10 @@ export interface Pending extends Ranked, Reading {
   readonly bytes: number;
 }
 
-/** What is read ahead outlives the young generation, and costs the garbage collector dearly. So it is kept short where that is enough. */
+/**
+ * What is read ahead lives long, and costs the garbage collector dearly, so it is kept short where that is enough. With no minimum, a
+ * stream could leave sight with each record, and every partition would be asked again when it came back.
+ */
 const MIN_LOOKAHEAD = 16;
 const MAX_LOOKAHEAD = 500;
 const LOG_APPEND_TIME = 1 << 3;
@@ -22,7 +25,7 @@ const ABORT_MARKER = 0;
 export class Partition {
   ref: PartitionRef;
   readonly ahead: Lookahead<Pending> = new Lookahead();
-  /** The broker's end at the last survey. Nothing is merged while records below it are out of sight. */
+  /** The broker's end at the last survey. Nothing is merged while the lookahead lacks records from below it that it needs. */
   end = 0;
   /** The end at the survey before. Whatever reached any partition ahead of a record below it is below an `end`. */
   settledEnd = 0;
